@@ -1,0 +1,1 @@
+"""A throw-away PostgreSQL, Kitaru server and worker on loopback, and the demo that runs on them."""
