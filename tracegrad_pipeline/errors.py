@@ -7,6 +7,7 @@ TracegradError
 │   └── Forbidden           the shadow replay allowlist said no
 ├── StoreError              a file in .tracegrad/ cannot be read or written
 └── BackendError            Kitaru rejected a request
+    ├── Conflict            it exists already, or has ended already
     └── BackendUnavailable  Kitaru did not answer; trying again may help
 """
 
@@ -38,6 +39,10 @@ class StoreError(TracegradError):
 
 
 class BackendError(TracegradError):
+    pass
+
+
+class Conflict(BackendError):
     pass
 
 

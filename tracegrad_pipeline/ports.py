@@ -1,17 +1,18 @@
 """All that the assets and workflows know of a backend, and of whoever is watching them."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, Protocol
 
 from tracegrad_pipeline.records import Record
 from tracegrad_pipeline.sessions.readiness import AgentVersion, Evaluator
 from tracegrad_pipeline.sessions.trace import Evaluation, Recording, SessionRef
+from tracegrad_pipeline.shadow.batch import Batch, Sample
+from tracegrad_pipeline.shadow.labels import Execution, Mark, Marks
 from tracegrad_pipeline.verification.evidence import Aggregate, ExperimentRun, Replay
 from tracegrad_pipeline.verification.run import Cohort, Experiment, Target
 
 
 class Server(Record):
-    version: str
     dashboard_url: str
 
 
@@ -25,12 +26,13 @@ class Backend(Protocol):
 
     def evaluator(self, reference: str, params: Mapping[str, object], connection: str | None) -> Evaluator: ...
 
-    def worker_problems(
-        self, agent: AgentVersion, evaluators: Sequence[Evaluator], *, agent_tasks: bool = True
-    ) -> list[str]: ...
+    def worker_problems(self, agent: AgentVersion | None, evaluators: Sequence[Evaluator]) -> list[str]:
+        """With no evaluators named, any worker that takes evaluator tasks will do."""
+
+    def stored_evaluations(self, session_ids: Sequence[str]) -> list[Evaluation]: ...
 
     def recordings(self, session_ids: Sequence[str]) -> Iterator[Recording]:
-        """In no particular order; sessions that were deleted are left out."""
+        """Sessions that were deleted are left out."""
 
 
 class VerificationBackend(Backend, Protocol):
@@ -38,17 +40,14 @@ class VerificationBackend(Backend, Protocol):
 
     def cohort_by_id(self, version_id: str) -> Cohort: ...
 
-    def evaluator_name(self, evaluator_id: str) -> str: ...
-
-    def evaluator_names(self) -> list[str]: ...
+    def evaluator_names(self) -> dict[str, str]:
+        """By id."""
 
     def cohort_agent_version(self, cohort: Cohort) -> str | None:
         """The agent version of the newest session that names one."""
 
     def cohort_sessions(self, cohort: Cohort) -> list[SessionRef]:
         """In the order in which they will be replayed."""
-
-    def stored_evaluations(self, session_ids: Sequence[str]) -> list[Evaluation]: ...
 
     def target_problems(self, target: Target) -> list[str]:
         """Why this cohort cannot be replayed, or these evaluators cannot score it."""
@@ -58,14 +57,14 @@ class VerificationBackend(Backend, Protocol):
 
     def start_run(self, experiment: Experiment, *, idempotency_key: str) -> ExperimentRun: ...
 
-    def experiment_run(self, run_id: str) -> ExperimentRun | None: ...
+    def experiment_run(self, run_id: str) -> ExperimentRun: ...
 
     def cancel_run(self, run_id: str) -> None: ...
 
     def replays(
-        self, run_id: str, which: Literal["started", "unsuccessful"], baseline_ids: Collection[str] | None = None
+        self, run_id: str, which: Literal["past_agent", "unsuccessful"], baseline_ids: Sequence[str] = ()
     ) -> list[Replay]:
-        """Without their traces. `started` means that the agent has finished, or never will."""
+        """Without their traces; of at most 100 baselines, or of all."""
 
     def scores(self, run_id: str) -> tuple[list[Evaluation], list[Aggregate]]: ...
 
@@ -74,3 +73,41 @@ class Observer(Protocol):
     def notice(self, message: str) -> None: ...
 
     def progress(self, label: str, done: int, total: int) -> None: ...
+
+
+class ShadowBackend(Backend, Protocol):
+    def agent_names(self) -> list[str]: ...
+
+    def agent_id(self, name: str) -> str: ...
+
+    def agent_version_id(self, reference: str) -> str: ...
+
+    def version_numbers(self, agent_id: str) -> dict[str, str]:
+        """By version id."""
+
+    def production(self, agent_id: str, session_name: str | None) -> Iterator[list[Execution]]:
+        """Pages of finished sessions, newest first, read only when asked for. Never a testing session."""
+
+    def executions(self, session_ids: Sequence[str]) -> list[Execution]: ...
+
+    def production_marks(self) -> Marks: ...
+
+    def batch_marks(self, batch: Batch) -> Marks: ...
+
+    def mark(self, session_id: str, mark: Mark, run_id: str | None = None) -> None:
+        """With `run_id`, the mark is for that run and not for the session."""
+
+    def mark_in_queue(self, queue_id: str, session_id: str, mark: Mark) -> None: ...
+
+    def open_batch_queue(self, batch: Batch) -> str:
+        """Made once, however often it is asked for."""
+
+    def open_production_queue(self, agent_id: str, session_ids: Sequence[str]) -> str: ...
+
+    def prepare(self) -> None:
+        """Called before the first replay of a batch."""
+
+    def batch_replays(self, batch: Batch, session_ids: Sequence[str]) -> dict[str, Replay]:
+        """Those that this batch has started for these samples, by sample."""
+
+    def start_replay(self, batch: Batch, sample: Sample) -> None: ...

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 # Control characters, bidirectional overrides, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _LISTED_NAMES = 30
+EXCERPT_LENGTH = 4000
 
 
 def prompt_hash(text: str) -> str:
@@ -42,8 +43,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listing(names: Iterable[str]) -> str:
+def listing(names: Iterable[str], near: str = "") -> str:
+    """When there are too many to show, those most like `near` are kept."""
     ordered = sorted(set(names))
+    if near and len(ordered) > _LISTED_NAMES:
+        ordered.sort(key=lambda name: -difflib.SequenceMatcher(None, near, name).ratio())
     more = f" and {len(ordered) - _LISTED_NAMES} more" if len(ordered) > _LISTED_NAMES else ""
     return ", ".join(ordered[:_LISTED_NAMES]) + more if ordered else "none"
 

@@ -49,7 +49,12 @@ def running_postgres() -> Iterator[Postgres]:
             shutil.chown(folder / "password", user)
         options = "-D data -U postgres -E UTF8 -A scram-sha-256 --pwfile password --no-sync"
         created = subprocess.run(
-            [binaries / "initdb", *options.split()], cwd=folder, env=env, user=user, capture_output=True, text=True
+            [binaries / "initdb", *options.split()],
+            cwd=folder,
+            env=env,
+            user=user,
+            capture_output=True,
+            text=True,
         )
         if created.returncode:
             raise TracegradError(f"PostgreSQL's initdb failed:\n{created.stderr}")

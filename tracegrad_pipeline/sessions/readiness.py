@@ -1,6 +1,7 @@
 """Whether replays of an agent version could run now."""
 
-from tracegrad_pipeline.records import Record
+from tracegrad_pipeline.records import Record, digest
+from tracegrad_pipeline.sessions.trace import Evaluation
 
 
 class AgentVersion(Record):
@@ -31,6 +32,12 @@ class Evaluator(Record):
     @property
     def label(self) -> str:
         return f"{self.name}@{self.version}"
+
+    def gave(self, evaluation: Evaluation) -> bool:
+        return (evaluation.evaluator_version_id, evaluation.params_hash) == (
+            self.version_id,
+            digest(self.params),
+        )
 
 
 def agent_problems(agent: AgentVersion) -> list[str]:

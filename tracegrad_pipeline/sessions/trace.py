@@ -17,7 +17,6 @@ ToolOutcome = Literal["ran", "served", "missed", "interrupted", "skipped"]
 
 class SessionRef(Record):
     id: str
-    number: int
     changeable: bool
     """Unfinished and imported sessions can still change, so nothing about them is cached."""
 
@@ -77,13 +76,15 @@ class Trace(StoredRecord):
     """Distinct calls, earliest first."""
     tool_calls: list[ToolCall]
     """Every call, earliest first."""
+    system_prompt_hash: str | None = None
+    """The first root call's, untrimmed, as a prompt file's is."""
     messages_hash: str | None
     """The first root call's messages other than its system prompt; None when unreadable."""
     message_count: int = 1
     conversation_outside_inputs: bool = False
     uses_instructions: bool = False
     """The prompt is in PydanticAI's `instructions`, which an override does not remove."""
-    usage: Usage = Usage()
+    usage: Usage
     seconds: float | None = None
     question: str = ""
     answer: str = ""
@@ -106,6 +107,7 @@ class Recording(Record):
 class Evaluation(Record):
     session_id: str
     evaluator: str
+    evaluator_version: int
     evaluator_version_id: str
     params_hash: str
     name: str

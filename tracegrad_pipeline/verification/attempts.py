@@ -43,8 +43,7 @@ def split_twins(runs: Sequence[ExperimentRun]) -> tuple[list[ExperimentRun], lis
     twins: list[ExperimentRun] = []
     for run in sorted(runs, key=lambda each: each.number):
         overlaps = any(
-            not earlier.abandoned and (earlier.ended is None or earlier.ended > run.created)
-            for earlier in survivors
+            not earlier.abandoned and (earlier.ended is None or earlier.ended > run.created) for earlier in survivors
         )
         (twins if overlaps else survivors).append(run)
     return survivors, twins

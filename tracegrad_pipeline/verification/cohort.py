@@ -10,6 +10,7 @@ from tracegrad_pipeline.sessions.trace import Trace
 from tracegrad_pipeline.text import counted, listing
 from tracegrad_pipeline.verification.comparability import ran_under_another_prompt, unreadable
 from tracegrad_pipeline.verification.history import conflicting_calls
+from tracegrad_pipeline.verification.run import Cohort
 
 MAX_COHORT_SIZE = 20_000
 
@@ -100,3 +101,16 @@ def instructions_problems(baselines: Sequence[Trace]) -> list[str]:
         "only the candidate. Use `system_prompt=` and record a fresh cohort; or pass no instructions while "
         "KITARU_REPLAY_ID is set, and say so in tracegrad.toml: [kitaru] drops_instructions = true"
     ]
+
+
+def size_problems(cohort: Cohort) -> list[str]:
+    if cohort.size == 0:
+        return [
+            f"Cohort {cohort.label} is empty. Add sessions: kitaru cohort version create {cohort.name} --add-session ID"
+        ]
+    if cohort.size > MAX_COHORT_SIZE:
+        return [
+            f"Cohort {cohort.label} is above the limit of {MAX_COHORT_SIZE:,} sessions. "
+            "Make a smaller one: kitaru cohort create"
+        ]
+    return []

@@ -18,7 +18,7 @@ class Progress(Record):
     total: int
 
 
-class ExperimentRun(Record):
+class ExperimentRun(StoredRecord):
     id: str
     experiment_id: str
     number: int
@@ -70,12 +70,17 @@ class Stop(Record):
 
 
 class RunEvidence(StoredRecord):
+    fingerprint: str
     run: ExperimentRun
     replays: list[Replay]
     evaluations: list[Evaluation]
     """Only those that Kitaru links to this run, so later scoring never moves a report."""
     aggregates: list[Aggregate]
     stop: Stop | None = None
+
+    @property
+    def reached_a_tool(self) -> bool:
+        return any(call.outcome == "ran" for each in self.replays if each.result for call in each.result.tool_calls)
 
 
 class ReplayResults(StoredRecord):

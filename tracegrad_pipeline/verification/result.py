@@ -159,8 +159,8 @@ class SessionRow(Record):
     steadiness: Steadiness | None = None
     repeats: list[Outcome] = []
     control: Outcome | None = None
-    baseline_usage: Usage = Usage()
-    candidate_usage: Usage = Usage()
+    baseline_usage: Usage
+    candidate_usage: Usage
 
 
 class Excerpt(Record):
@@ -177,7 +177,7 @@ class Excerpts(StoredRecord):
     by_session: dict[str, Excerpt]
 
 
-class Comparison(StoredRecord):
+class Comparison(Record):
     result: VerificationResult
     sessions: list[SessionRow]
     excerpts: Excerpts

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from tracegrad_pipeline.errors import Refusal
 from tracegrad_pipeline.records import Record, StoredRecord, digest
 from tracegrad_pipeline.sessions.readiness import AgentVersion, Evaluator
 from tracegrad_pipeline.text import prompt_hash
@@ -76,7 +77,9 @@ class Experiment(Record):
     @property
     def fingerprint(self) -> str:
         paid_for = [prompt_hash(self.prompt), self.target.grading, self.agent.id, self.agent.run_spec_hash]
-        return digest([_FINGERPRINT_VERSION, *paid_for, TOOL_POLICY])
+        # An experiment keeps its connections for good, so mending one needs another experiment.
+        connections = {each.name: each.connection_id for each in self.target.evaluators if each.connection_id}
+        return digest([_FINGERPRINT_VERSION, *paid_for, connections, TOOL_POLICY])
 
 
 def verification_prefix(candidate_hash: str) -> str:
@@ -87,3 +90,10 @@ def verification_prefix(candidate_hash: str) -> str:
 def verification_id(run: Run, fingerprint: str, experiment_run_id: str) -> str:
     attempt = digest([fingerprint, run.baseline_hash, experiment_run_id])
     return verification_prefix(run.candidate_hash) + attempt[:16]
+
+
+def require_a_change(baseline: str, candidate: str) -> None:
+    if not candidate.strip():
+        raise Refusal("The candidate is empty. Write the new system prompt into it.")
+    if candidate.strip() == baseline.strip():
+        raise Refusal("The candidate equals the baseline, outer white space aside, so there is nothing to verify.")

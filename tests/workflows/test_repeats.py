@@ -1,0 +1,60 @@
+from testkit.scene import support
+from testkit.turns import BASELINE, CANDIDATE, Tool, Turn
+
+
+def noisy(case):
+    """0 passes, fails, passes. 1 is a real regression. 2 fails in any replay, whatever the prompt."""
+    bad = {0: case.nth == 1, 1: "cite" in case.prompt, 2: True}.get(case.n) and case.replay
+    return Turn("BAD" if bad else "GOOD")
+
+
+def test_repeats_and_the_control_separate_effect_from_noise_and_are_paid_for_once(project, scene):
+    worker = scene.prepare(4, noisy)
+    flips, real, drifts, _ = scene.sessions
+    project.run(scene)
+    alone = project.verify()
+    repeated = project.verify("--repeat", "3")
+    assert repeated["noise"]["flaky_sessions"] == [flips]
+    assert project.verify("--estimate", "--repeat", "3", "--control")["runs"] == 1
+    result = project.verify("--repeat", "3", "--control", "--fail-on", "steady-regressions>1")
+
+    assert result["regressed_sessions"] == alone["regressed_sessions"] == [real, drifts]
+    assert result["experiment_run_id"] == alone["experiment_run_id"]
+    assert (result["noise"]["steady_regressed_sessions"], result["noise"]["flaky_sessions"]) == (
+        [real],
+        [flips, drifts],
+    )
+    assert {worker.agent_runs[f"question {n}", CANDIDATE] for n in range(4)} == {3}
+    assert "The unchanged prompt moved 1 of 4" in project("report").out
+    assert project.verify() == result
+
+    project.candidate.write_text(CANDIDATE + "- Be kind.\n")
+    project.run(scene)
+    assert project.verify("--control", "--rerun")["noise"]["control"] == result["noise"]["control"]
+    assert {worker.agent_runs[f"question {n}", BASELINE] for n in range(4)} == {1}
+    assert len(scene.runs()) == 5
+
+
+def test_a_live_tool_in_a_repeat_fails_the_verification_for_good(project, scene):
+    scene.prepare(2, lambda case: Turn(tools=[Tool(live=True)]) if case.nth == 1 else support(case))
+    project.run(scene)
+    assert "ran for real" in project.verify("--repeat", "3", code=3)["reason"]
+    assert len(scene.runs()) == 2
+    assert "ran for real" in project.verify(code=3)["reason"]
+
+
+def test_a_live_tool_in_the_control_fails_the_verification_for_good(project, scene):
+    scene.prepare(2, lambda case: Turn(tools=[Tool(live=case.prompt == BASELINE)]))
+    project.run(scene)
+    assert "ran for real" in project.verify("--control", code=3)["reason"]
+    assert "ran for real" in project.verify(code=3)["reason"]
+
+
+def test_a_control_that_gave_nothing_is_left_out_and_can_be_paid_for_again(project, scene):
+    scene.prepare(
+        2, lambda case: Turn(error="down" if case.replay and case.prompt == BASELINE and not case.nth else None)
+    )
+    project.run(scene)
+    assert "Control is left out" in project.verify("--control")["notes"][0]
+    assert project.verify("--control")["noise"]["control"]["compared"] == 2
+    assert len(scene.runs()) == 3

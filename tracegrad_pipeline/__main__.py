@@ -1,0 +1,3 @@
+from tracegrad_pipeline.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Thin Dagster assets: take the inputs, call one function, return the value and its metadata."""

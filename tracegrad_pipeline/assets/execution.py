@@ -1,0 +1,65 @@
+"""Running a job's assets in this process, for the front doors that are not Dagster's own."""
+
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import dagster as dg
+
+from tracegrad_pipeline.errors import TracegradError
+from tracegrad_pipeline.ports import Observer
+from tracegrad_pipeline.project.store import Store
+from tracegrad_pipeline.resources.instance import alive, open_instance
+
+
+def register_partitions(store: Store, partitions: Mapping[str, Sequence[str]]) -> None:
+    # Locked, because Dagster looks and then inserts.
+    with open_instance(store) as instance, store.locked("partitions"):
+        for name, keys in partitions.items():
+            instance.add_dynamic_partitions(name, keys)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
+
+
+@dataclass(frozen=True)
+class Execution:
+    store: Store
+    job: dg.JobDefinition
+    partitions: str
+    key: str
+    config: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    assets: Sequence[str] | None = None
+    dagster_run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+
+    def run(self, observer: Observer) -> dg.ExecuteInProcessResult:
+        """Raises our own error, not Dagster's wrapping of it."""
+        register_partitions(self.store, {self.partitions: [self.key]})
+        run_config = {
+            "ops": {asset: {"config": dict(values)} for asset, values in self.config.items()},
+            "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+        }
+        with open_instance(self.store) as instance, alive(self.store, self.dagster_run_id):
+            try:
+                return self.job.execute_in_process(
+                    run_config=run_config,
+                    instance=instance,
+                    partition_key=self.key,
+                    asset_selection=[dg.AssetKey(name) for name in self.assets] if self.assets else None,
+                    run_id=self.dagster_run_id,
+                    resources={"observer": observer},
+                )
+            except Exception as error:
+                ours = next((cause for cause in _causes(error) if isinstance(cause, TracegradError | OSError)), None)
+                if ours is None:
+                    raise
+        raise ours
+
+    def mark_cancelled(self) -> None:
+        with open_instance(self.store) as instance:
+            run = instance.get_run_by_id(self.dagster_run_id)
+            if run and not run.is_finished:
+                instance.report_run_canceled(run, "Interrupted. The same command resumes.")

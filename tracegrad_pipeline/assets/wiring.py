@@ -1,0 +1,25 @@
+"""What both asset groups share."""
+
+import dagster as dg
+
+from tracegrad_pipeline.ports import Observer
+from tracegrad_pipeline.project.store import Store
+from tracegrad_pipeline.resources.io_manager import json_io_manager
+from tracegrad_pipeline.resources.kitaru import KitaruResource
+from tracegrad_pipeline.resources.project import LogObserver, ProjectResource
+
+RUNS = "tracegrad_runs"
+BATCHES = "tracegrad_batches"
+
+Project = dg.ResourceParam[Store]
+Watcher = dg.ResourceParam[Observer]
+
+
+def with_shared_resources(*groups: dg.Definitions) -> dg.Definitions:
+    resources = {
+        "kitaru": KitaruResource(),
+        "store": ProjectResource(),
+        "observer": LogObserver(),
+        "io_manager": json_io_manager,
+    }
+    return dg.Definitions.merge(*groups, dg.Definitions(resources=resources, executor=dg.in_process_executor))

@@ -1,0 +1,123 @@
+"""The commands that work offline, from the store alone."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracegrad_pipeline.cli.console import (
+    AcceptOption,
+    JsonOption,
+    RunOption,
+    edit_numbers,
+    open_store,
+    say,
+    show_diff,
+    warn,
+)
+from tracegrad_pipeline.errors import Refusal
+from tracegrad_pipeline.reports.formats import Format, render
+from tracegrad_pipeline.text import printable, unified_diff
+
+
+def report(
+    run_id: RunOption = None,
+    format_: Annotated[Format, typer.Option("--format")] = Format.TEXT,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Standard output by default.")] = None,
+) -> None:
+    """Print a finished verification."""
+    from tracegrad_pipeline.reports.model import load_report
+
+    rendered = render(load_report(open_store(), run_id), format_)
+    if output is None:
+        print(rendered, end="", flush=True)
+    else:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(rendered, encoding="utf-8")
+        warn(f"Wrote {output}")
+
+
+def _agreed(question: str) -> bool:
+    try:
+        return typer.confirm(printable(question), err=True)
+    except typer.Abort as abort:
+        if isinstance(abort.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        return False
+
+
+def apply(
+    run_id: RunOption = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Pass the gate. This is recorded.")] = False,
+    accept: AcceptOption = None,
+) -> None:
+    """Write the candidate over the prompt, if that exact text was verified."""
+    from tracegrad_pipeline.project import apply as applying
+    from tracegrad_pipeline.project.gate import receipt_path
+    from tracegrad_pipeline.reports.model import Report
+
+    store = open_store()
+    planned = applying.plan_application(store, store.choose_run(run_id), edit_numbers(accept), force=force)
+    run = planned.run
+    show_diff(unified_diff(run.baseline, planned.text, "recorded" if run.in_place else run.prompt_file, "candidate"))
+    if planned.verification:
+        say(render(Report(planned.verification, run, store), Format.TEXT))
+    if planned.forced:
+        warn("The gate is shut for this text. Passing it with --force will be recorded.")
+    elif not planned.gated:
+        warn("No backend is configured, so this text has not been verified.")
+    receipt = receipt_path(Path(run.prompt_file))
+    if not yes and not _agreed(f"Write {receipt if run.in_place else run.prompt_file}?"):
+        raise Refusal("Not applied. Answer y, or pass --yes.")
+    applying.apply(store, planned)
+    if not run.in_place:
+        say(f"Wrote {run.prompt_file}. To undo: tracegrad revert --run {run.id}")
+    if planned.gated:
+        say(f"Wrote {receipt}. Commit it with the prompt.")
+
+
+def reject(run_id: RunOption = None) -> None:
+    """Record that a candidate will not be applied."""
+    from tracegrad_pipeline.project import apply as applying
+
+    store = open_store()
+    chosen = store.choose_run(run_id)
+    applying.reject(store, chosen)
+    say(f"Rejected {chosen}.")
+
+
+def revert(
+    run_id: Annotated[str | None, typer.Option("--run", metavar="ID", help="The run applied last by default.")] = None,
+) -> None:
+    """Put back the prompt and the receipt as they were before apply."""
+    from tracegrad_pipeline.project import apply as applying
+
+    store = open_store()
+    run = applying.revert(store, store.choose_run(run_id) if run_id else applying.last_applied(store))
+    if run.in_place:
+        say(f"Withdrew the receipt of {run.id}. {run.prompt_file} was edited in place, so restore it with git.")
+    else:
+        say(f"Reverted {run.prompt_file} to what it was before {run.id}.")
+
+
+def check(files: Annotated[list[Path], typer.Argument(metavar="FILE...")]) -> None:
+    """Exit 0 only if each file's exact text has been verified."""
+    from tracegrad_pipeline.project import gate
+
+    store, problems = open_store(), []
+    for file in files:
+        try:
+            say(f"{file} is verified: {gate.check(store, file)}.")
+        except Refusal as refusal:
+            problems.append(str(refusal))
+    if problems:
+        raise Refusal("\n".join(problems))
+
+
+def trends(as_json: JsonOption = False) -> None:
+    """List runs over time, rank candidates, and name sessions that keep regressing."""
+    from tracegrad_pipeline.reports import trends as history
+
+    found = history.load_trends(open_store())
+    say(found.model_dump_json(indent=2, ensure_ascii=True) if as_json else history.render(found).rstrip())

@@ -1,0 +1,61 @@
+"""The entry point."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from tracegrad_pipeline.cli import deciding, serving, shadow, verifying
+from tracegrad_pipeline.cli.console import explaining_errors, say
+
+app = typer.Typer(
+    name="tracegrad",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"tracegrad {version('tracegrad-pipeline')}")
+        raise typer.Exit
+
+
+@app.callback()
+def tracegrad(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Replay recorded agent sessions under a candidate prompt before you write it."""
+
+
+for command in (
+    verifying.run,
+    verifying.verify,
+    deciding.report,
+    deciding.apply,
+    deciding.reject,
+    deciding.revert,
+    verifying.cancel,
+    deciding.check,
+    deciding.trends,
+    serving.serve,
+    serving.ui,
+    serving.demo,
+):
+    app.command()(command)
+app.add_typer(shadow.app, name="shadow")
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    with explaining_errors():
+        app(prog_name="tracegrad")

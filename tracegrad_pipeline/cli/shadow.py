@@ -1,0 +1,141 @@
+"""tracegrad shadow."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+from uuid import UUID
+
+import typer
+
+from tracegrad_pipeline.cli.console import JsonOption, interruptible, open_store, say
+
+if TYPE_CHECKING:
+    from tracegrad_pipeline.ports import ShadowBackend
+
+app = typer.Typer(help="Try a model, agent or template on recent labelled sessions.", no_args_is_help=True)
+BatchOption = Annotated[str | None, typer.Option("--batch", metavar="ID", help="The latest batch by default.")]
+
+
+@contextmanager
+def _backend() -> Iterator["ShadowBackend"]:
+    from tracegrad_pipeline.integrations.kitaru.connection import Connection
+    from tracegrad_pipeline.integrations.kitaru.shadow import KitaruShadow
+
+    with Connection() as connection:
+        yield KitaruShadow(connection)
+
+
+def _selector(fields: list[str]) -> dict[str, str] | None:
+    if fields in ([], ["current"]):
+        return None
+    if not all("=" in field for field in fields):
+        raise typer.BadParameter("give 'current', or FIELD=VALUE such as model=gpt-4o", param_hint="--bucket")
+    return dict(field.split("=", 1) for field in fields)
+
+
+@app.command()
+def start(
+    step: Annotated[str | None, typer.Argument(help="A [steps.NAME] table, or a Kitaru agent's name.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="The candidate model.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME[@VERSION]", help="The candidate agent.")] = None,
+    template: Annotated[Path | None, typer.Option(metavar="FILE", help="The candidate template.")] = None,
+    mode: Annotated[
+        Literal["rendered", "rerender"] | None,
+        typer.Option(help="rerender if there is a --template, else rendered."),
+    ] = None,
+    k: Annotated[
+        int | None,
+        typer.Option("--k", "-k", metavar="N", help="How many sessions: 20 by default, at most 100."),
+    ] = None,
+    bucket: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD=VALUE",
+            help="agent, model, provider, prompt_hash or agent_version. Repeatable. The current bucket by default.",
+        ),
+    ] = None,
+    tools: Annotated[Literal["live", "recorded"] | None, typer.Option(help="live by default.")] = None,
+    batch_id: Annotated[
+        str | None, typer.Option("--batch", metavar="ID", help="Resume this batch, in place of STEP.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Replay a step's latest labelled sessions. Tools run for real unless --tools recorded."""
+    given: dict[str, object] = {
+        "step": step,
+        "model": model,
+        "agent": agent,
+        "mode": mode,
+        "k": k,
+        "tools": tools,
+    }
+    given["bucket"] = _selector(bucket or [])
+    if not (batch_id or step) or (batch_id and (template or any(given.values()))):
+        raise typer.BadParameter("give a STEP with its options, or --batch alone")
+    with interruptible("No more samples will start. The same command resumes.") as last_words:
+        from tracegrad_pipeline.cli.progress import observing, off_main_thread
+        from tracegrad_pipeline.project.batches import load_batch
+        from tracegrad_pipeline.project.files import read_text
+        from tracegrad_pipeline.workflows.shadow import planning
+
+        store = open_store()
+        with observing() as observer, _backend() as backend:
+            if batch_id:
+                batch = planning.batch_of_partition(backend, store, load_batch(store, batch_id).id, {})
+            else:
+                request = planning.read_request(store, given | {"prompt_template": template and read_text(template)})
+                batch = planning.open_batch(backend, store, request, observer)
+            from tracegrad_pipeline.assets.shadow import batch_execution
+
+            execution = batch_execution(store, batch.id)
+            last_words.append(execution.mark_cancelled)
+            off_main_thread(lambda: execution.run(observer))
+    report(batch.id, as_json)
+
+
+@app.command()
+def report(batch_id: BatchOption = None, as_json: JsonOption = False) -> None:
+    """Recorded against candidate, with the marks made so far."""
+    from tracegrad_pipeline.reports.shadow import render
+    from tracegrad_pipeline.workflows.shadow.marking import read_report
+
+    with _backend() as backend:
+        found = read_report(backend, open_store(), batch_id)
+    say(found.model_dump_json(indent=2, ensure_ascii=True) if as_json else render(found).rstrip())
+
+
+@app.command()
+def mark(
+    session_id: UUID,
+    outcome: Literal["correct", "partial", "incorrect"],
+    whole_run: Annotated[bool, typer.Option("--whole-run", help="Mark the run that encloses this session.")] = False,
+) -> None:
+    """Mark a production session or a candidate's. The latest mark wins."""
+    from tracegrad_pipeline.workflows.shadow.marking import mark_session
+
+    with _backend() as backend:
+        mark_session(backend, session_id, outcome, whole_run=whole_run)
+    say(f"Marked {'the run of ' if whole_run else ''}{session_id} {outcome}.")
+
+
+@app.command()
+def queue(
+    batch_id: BatchOption = None,
+    step: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Instead, queue this step's newest unlabelled production sessions."),
+    ] = None,
+    k: Annotated[int, typer.Option("--k", "-k", metavar="N", min=1, max=100, help="How many, with --step.")] = 20,
+) -> None:
+    """List what awaits a mark."""
+    from tracegrad_pipeline.reports.shadow import render_production_queue, render_queue
+    from tracegrad_pipeline.workflows.shadow.marking import queue_production, read_report
+
+    if step and batch_id:
+        raise typer.BadParameter("give --batch or --step, not both")
+    with _backend() as backend:
+        if step:
+            say(render_production_queue(*queue_production(backend, open_store(), step, k)))
+        else:
+            say(render_queue(read_report(backend, open_store(), batch_id)))

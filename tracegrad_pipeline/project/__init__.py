@@ -1,0 +1,1 @@
+"""What lives in the project folder: settings, the .tracegrad store, the gate and apply."""

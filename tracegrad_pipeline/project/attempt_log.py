@@ -1,0 +1,30 @@
+"""The local record of each experiment's current attempt."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from tracegrad_pipeline.project.store import Store, read_record
+from tracegrad_pipeline.verification.attempts import Attempt
+
+
+class AttemptLog:
+    def __init__(self, store: Store, fingerprint: str) -> None:
+        self._store = store
+        self._path = store.folder / "attempts" / f"{fingerprint}.json"
+        self._name = fingerprint
+
+    def locked(self) -> AbstractContextManager[None]:
+        return self._store.locked(self._name)
+
+    def read(self) -> Attempt:
+        return read_record(self._path, Attempt) or Attempt()
+
+    def write(self, attempt: Attempt) -> None:
+        self._store.write(self._path, attempt)
+
+    def update(self, change: Callable[[Attempt], dict[str, object]]) -> None:
+        with self.locked():
+            attempt = self.read()
+            changed = attempt.model_copy(update=change(attempt))
+            if changed != attempt:
+                self.write(changed)

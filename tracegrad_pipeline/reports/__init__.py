@@ -1,0 +1,1 @@
+"""One report model, and each format from it. All offline."""

@@ -1,0 +1,38 @@
+"""One test case a session: a regression fails, a divergence is skipped, a failed replay is an error."""
+
+from xml.etree import ElementTree
+
+from tracegrad_pipeline.reports.model import Report
+from tracegrad_pipeline.text import printable
+
+_TOTALS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render(report: Report) -> str:
+    suites = ElementTree.Element("testsuites")
+    cohort = printable(report.verification.target.cohort.label)
+    suite = ElementTree.SubElement(suites, "testsuite", name=f"tracegrad {cohort}")
+
+    def case(name: str, problem: str | None, message: str, lines: list[str]) -> None:
+        element = ElementTree.SubElement(suite, "testcase", classname=cohort, name=name)
+        if problem:
+            ElementTree.SubElement(element, problem, message=printable(message)).text = printable("\n".join(lines))
+
+    # Without this case, a run in which everything diverged would read as green.
+    reason = report.result.reason
+    case("verification is conclusive", "failure" if reason else None, reason or "", [report.url])
+    for row in report.rows:
+        problem = "failure" if report.regressions(row) else {"diverged": "skipped", "failed": "error"}.get(row.outcome)
+        lines = [report.link(row.session_id)]
+        if problem == "failure" and (excerpt := report.excerpts.get(row.session_id)):
+            lines += [
+                f"Input: {excerpt.question}",
+                f"Baseline: {excerpt.baseline_answer}",
+                f"Candidate: {excerpt.candidate_answer}",
+            ]
+        case(f"session #{row.number}", problem, report.describe(row), lines)
+    suite.set("tests", str(len(suite)))
+    for attribute, tag in _TOTALS.items():
+        suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
+    ElementTree.indent(suites)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(suites, encoding="unicode") + "\n"

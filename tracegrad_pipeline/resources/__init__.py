@@ -1,0 +1,1 @@
+"""Dagster resources, and the instance that they run in."""

@@ -1,0 +1,33 @@
+"""The store and the observer as Dagster resources."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import dagster as dg
+
+from tracegrad_pipeline.project.store import Store, project_root
+from tracegrad_pipeline.reports.progress import PlainObserver
+from tracegrad_pipeline.resources.instance import alive, close_orphans
+from tracegrad_pipeline.text import printable
+
+
+class ProjectResource(dg.ConfigurableResource[Store]):
+    """The .tracegrad store of the working directory, or of TRACEGRAD_PROJECT."""
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Store]:
+        store = Store(project_root())
+        if context.instance is None or context.run is None:
+            yield store
+            return
+        with alive(store, context.run.run_id):
+            close_orphans(store, context.instance)
+            yield store
+
+
+class LogObserver(PlainObserver):
+    def notice(self, message: str) -> None:
+        dg.get_dagster_logger().warning(printable(message))
+
+    def status(self, line: str) -> None:
+        dg.get_dagster_logger().info(line)

@@ -1,0 +1,13 @@
+"""Shadow replay's view of the Kitaru resource."""
+
+import dagster as dg
+
+from tracegrad_pipeline.integrations.kitaru.backend import KitaruBackend
+from tracegrad_pipeline.integrations.kitaru.shadow import KitaruShadow
+from tracegrad_pipeline.ports import ShadowBackend
+
+
+@dg.resource(required_resource_keys={"kitaru"}, description="Standalone replays and marks, on the same connection.")
+def shadow_backend(context: dg.InitResourceContext) -> ShadowBackend:
+    kitaru: KitaruBackend = context.resources.kitaru
+    return KitaruShadow(kitaru.connection)

@@ -1,0 +1,55 @@
+"""The support agent. A Kitaru worker runs this module for each replay; given a version id, it records."""
+
+import os
+import sys
+from pathlib import Path
+from uuid import UUID
+
+from kitaru_pydantic_ai import KitaruAgent
+from pydantic import BaseModel
+from pydantic_ai import Agent
+from pydantic_ai.models.function import FunctionModel
+
+from tracegrad_pipeline.sandbox.demo.scripted_model import scripted
+from tracegrad_pipeline.sandbox.demo.shop import ORDERS, QUESTIONS, Order
+
+PROJECT = Path(os.environ["DEMO_PROJECT"])
+
+
+class Reply(BaseModel):
+    answer: str
+    confidence: float
+
+
+def _log_real_call(tool: str) -> None:
+    with (PROJECT / "tool-calls.log").open("a") as log:
+        print(tool, file=log)
+
+
+def get_order(order: str) -> Order:
+    """Look up an order by its number, such as A-1001."""
+    _log_real_call("get_order")
+    return ORDERS.get(order, {"status": "unknown"})
+
+
+def search_account(order: str) -> list[str]:
+    """List the payments on the account that placed an order."""
+    _log_real_call("search_account")
+    return [f"one payment for {order}"]
+
+
+def main(record_under: str | None = None) -> None:
+    support = Agent(
+        os.environ.get("DEMO_MODEL") or FunctionModel(scripted, model_name="scripted"),
+        system_prompt=(PROJECT / "prompt.md").read_text(encoding="utf-8"),
+        tools=[get_order, search_account],
+        output_type=Reply,
+    )
+    agent = KitaruAgent(support, agent_version_id=UUID(record_under) if record_under else None)
+    # In a replay, the adapter puts the recorded question in place of the one given.
+    for question in QUESTIONS if record_under else [""]:
+        agent.run_sync(question)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,73 @@
+"""A batch: its samples, frozen at launch, and what became of each."""
+
+from datetime import datetime
+from typing import Literal
+
+from tracegrad_pipeline.records import Record, StoredRecord
+from tracegrad_pipeline.sessions.readiness import AgentVersion, Evaluator
+from tracegrad_pipeline.shadow.buckets import Bucket
+from tracegrad_pipeline.shadow.labels import Label
+from tracegrad_pipeline.shadow.request import ShadowRequest
+
+IN_FLIGHT = 3
+Grade = Literal["completed", "deterministic_failed", "execution_failed", "unreplayable"]
+
+
+class Answer(Record):
+    summary: str
+    confidence: float | None
+
+
+class Prompt(Record):
+    role: Literal["system", "user"]
+    text: str
+    overridden: bool = True
+    """False when the agent is expected to send this text by itself."""
+
+
+class Outcome(Record):
+    grade: Grade
+    reason: str | None = None
+    result_session_id: str | None = None
+    answer: Answer | None = None
+    checks_passed: bool | None = None
+
+
+class Sample(Record):
+    session_id: str
+    number: int
+    label: Label
+    question: str
+    recorded: Answer
+    prompt: Prompt | None
+    started: bool = False
+    outcome: Outcome | None = None
+
+
+class Batch(StoredRecord):
+    id: str
+    token: str
+    """Tells this batch's replays and queue from those of a batch with the same id in another checkout."""
+    created: datetime
+    newest_sample_at: datetime
+    """By the server's clock, so that no investigation made before it can hold a replay of this batch."""
+    request: ShadowRequest
+    source_bucket: Bucket
+    agent: AgentVersion
+    evaluators: list[Evaluator]
+    template_hash: str | None
+    dashboard_url: str
+    samples: list[Sample]
+    queue_id: str | None = None
+    finished: bool = False
+
+    @property
+    def markable(self) -> list[str]:
+        """A failed check is in the queue too, because a person's mark outranks it."""
+        outcomes = [sample.outcome for sample in self.samples if sample.outcome]
+        graded = [each for each in outcomes if each.grade in ("completed", "deterministic_failed")]
+        return [each.result_session_id for each in graded if each.result_session_id]
+
+    def with_sample(self, session_id: str, **changes: object) -> "Batch":
+        samples = [each.model_copy(update=changes) if each.session_id == session_id else each for each in self.samples]
+        return self.model_copy(update={"samples": samples})

@@ -1,0 +1,78 @@
+"""Users' templates and expressions, in Jinja's sandbox. Nothing undefined is ever guessed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError
+from jinja2.exceptions import SecurityError
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from pydantic import JsonValue
+
+from tracegrad_pipeline.errors import InvalidInput
+from tracegrad_pipeline.shadow.labels import Execution
+from tracegrad_pipeline.shadow.request import MAX_TEMPLATE_LENGTH
+from tracegrad_pipeline.text import one_line
+
+
+class Unreplayable(Exception):
+    """A sample cannot be rebuilt. It stays in the report with this reason."""
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**"})
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # vars.items means the variable called "items", not the dictionary's method.
+        return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        size = 1
+        for operand in (left, right):
+            size *= len(operand) if isinstance(operand, str | list | tuple) else abs(operand)
+        repeats = any(isinstance(operand, str | list | tuple) for operand in (left, right))
+        if (repeats and size > MAX_TEMPLATE_LENGTH) or (operator == "**" and abs(right) > 100):
+            raise SecurityError(f"the result of {operator} is too large")
+        return super().call_binop(context, operator, left, right)
+
+
+def _defined(value: object) -> object:
+    """Strict undefined alone lets `{{ [missing] }}` print "[Undefined]"."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            _defined(item)
+    return str(value) if isinstance(value, StrictUndefined) else value
+
+
+SANDBOX = _Sandbox(undefined=StrictUndefined, keep_trailing_newline=True, finalize=_defined)
+
+
+def compile_template(source: str) -> Template:
+    if not source.strip():
+        raise InvalidInput("The template is empty.")
+    try:
+        return SANDBOX.from_string(source)
+    except TemplateSyntaxError as error:
+        raise InvalidInput(f"The template has a mistake on line {error.lineno}: {error.message}") from error
+    except (RecursionError, SyntaxError) as error:
+        raise InvalidInput("The template is nested too deeply. Flatten it.") from error
+
+
+def variables(execution: Execution) -> dict[str, JsonValue]:
+    """Each of `vars` is also there under its bare name."""
+    recorded = {name: value for name, value in execution.context.items() if name != "template"}
+    bare = recorded.get("vars")
+    return (bare if isinstance(bare, dict) else {}) | recorded | {"inputs": execution.inputs}
+
+
+def render(template: Template, context: Mapping[str, JsonValue]) -> str:
+    pieces, length = [], 0
+    try:
+        for piece in template.generate(context):
+            pieces.append(piece)
+            length += len(piece)
+            if length > MAX_TEMPLATE_LENGTH:
+                raise OverflowError(f"it passes the limit of {MAX_TEMPLATE_LENGTH:,} characters")
+    except Exception as error:  # A template can raise anything that Python can.
+        raise Unreplayable(f"the template cannot be rendered for this session: {one_line(str(error))}") from error
+    return "".join(pieces)

@@ -1,0 +1,56 @@
+"""A [steps.NAME] table of tracegrad.toml."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from tracegrad_pipeline.records import StrictRecord
+
+Pointer = Annotated[str, Field(pattern=r"^(/([^~/]|~[01])*)*$")]
+Seconds = Annotated[float, Field(gt=0, le=3600)]
+
+
+class ExpressionCheck(StrictRecord):
+    type: Literal["expression"]
+    expression: str
+
+
+class SchemaCheck(StrictRecord):
+    type: Literal["schema"]
+    json_schema: dict[str, JsonValue] | str = Field(alias="schema")
+    """The schema itself, or the path of a JSON file."""
+
+
+class ShellCheck(StrictRecord):
+    type: Literal["shell"]
+    command: str
+    timeout_seconds: Seconds = 30
+
+
+class WebhookCheck(StrictRecord):
+    type: Literal["webhook"]
+    url: str = Field(pattern="^https?://")
+    timeout_seconds: Seconds = 30
+
+
+class EvaluatorCheck(StrictRecord):
+    type: Literal["evaluator"]
+    evaluator: str
+    evaluation: str | None = None
+
+
+Check = ExpressionCheck | SchemaCheck | ShellCheck | WebhookCheck | EvaluatorCheck
+
+
+class Step(StrictRecord):
+    agent: str | None = None
+    """The step's own name by default."""
+    session_name: str | None = None
+    template: str | None = None
+    """The file that `rerender` uses when the request brings no template."""
+    prompt: Literal["system", "user"] = "system"
+    drops_instructions: bool = False
+    restores_conversation: bool = False
+    checks: list[Annotated[Check, Field(discriminator="type")]] = []
+    confidence: Pointer | None = None
+    summary: Pointer | None = None

@@ -1,0 +1,1 @@
+"""Shadow replay over HTTP: the API, the pages and the metrics."""
