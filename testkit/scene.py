@@ -92,3 +92,11 @@ class Scene:
         for job in self.connection.all(self.client.jobs.iter(waiting)):
             if job.cancel_requested_at is None:
                 self.connection.call(self.client.jobs.cancel(job.id))
+
+    def mark(self, sessions, mark="correct"):
+        queue = self.kitaru.open_production_queue(self.agent_id, sessions)
+        for session in sessions:
+            self.kitaru.mark_in_queue(queue, session, mark)
+
+    def allow(self, project, step=""):
+        project.settings(f'[replay]\nsafe_agents = ["kitaru:{self.agent}"]\n[steps.{self.agent}]\n{step}')

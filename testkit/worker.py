@@ -27,7 +27,7 @@ class ScriptedWorker:
         self.agent_runs = Counter()
         self.running = self.most_running = 0
         self.paused = False
-        self.settled_at = None
+        self.settled, self.settled_at = 0, None
 
     def start(self):
         client = self.connection.client
@@ -67,7 +67,7 @@ class ScriptedWorker:
             await client.tasks.update(item.task.id, TaskUpdateRequest(status="running"))
             perform = self._run_agent if item.spec.details.kind == "agent" else self._evaluate
             await client.tasks.update(item.task.id, await perform(client, item.spec.details))
-            self.settled_at = time.monotonic()
+            self.settled, self.settled_at = self.settled + 1, time.monotonic()
 
     async def _run_agent(self, client, details):
         replay = await client.replays.get(details.replay_id)

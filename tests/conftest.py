@@ -1,4 +1,8 @@
 import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -80,3 +84,32 @@ def store(project):
 def page():
     with open_page() as opened:
         yield opened
+
+
+@pytest.fixture
+def real_agent(connection, project):
+    """Registers one of tests/agents and records its answers to the questions."""
+    scenes = []
+
+    def register(framework, questions, variant="plain"):
+        command = [sys.executable, str(Path(__file__).with_name("agents") / f"{framework}_agent.py")]
+        env = {"PROJECT": str(project.root), "VARIANT": variant}
+        scenes.append(made := Scene(connection, shlex.join(command), env))
+        if questions:
+            subprocess.run([*command, made.version_id, *questions], env=os.environ | env, check=True)
+            made.sessions = [each.session.id for each in next(made.kitaru.production(made.agent_id, None))][::-1]
+            made.freeze()
+        (project.root / "tools.log").write_text("")
+        return made
+
+    yield register
+    for made in scenes:
+        made.close()
+    for worker in connection.all(connection.client.workers.iter()):
+        connection.call(connection.client.workers.delete(worker.id))
+
+
+@pytest.fixture
+def real_worker(server, real_agent):
+    with server.worker() as worker:
+        yield worker

@@ -6,7 +6,7 @@ import dagster as dg
 from pydantic import BaseModel, Field, create_model
 
 
-def _configurable(annotation: type) -> type:
+def _configurable(annotation: Any) -> Any:
     # Dagster has no optional Literal. The model itself checks the value.
     return str if get_origin(annotation) is Literal else annotation
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import dagster as dg
 
+from tracegrad_pipeline.assets.wiring import with_shared_resources
 from tracegrad_pipeline.errors import TracegradError
 from tracegrad_pipeline.ports import Observer
 from tracegrad_pipeline.project.store import Store
@@ -28,7 +29,8 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 @dataclass(frozen=True)
 class Execution:
     store: Store
-    job: dg.JobDefinition
+    group: dg.Definitions
+    job: str
     partitions: str
     key: str
     config: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
@@ -38,19 +40,19 @@ class Execution:
     def run(self, observer: Observer) -> dg.ExecuteInProcessResult:
         """Raises our own error, not Dagster's wrapping of it."""
         register_partitions(self.store, {self.partitions: [self.key]})
+        job = with_shared_resources(self.group, observer=observer).resolve_job_def(self.job)
         run_config = {
             "ops": {asset: {"config": dict(values)} for asset, values in self.config.items()},
             "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
         }
         with open_instance(self.store) as instance, alive(self.store, self.dagster_run_id):
             try:
-                return self.job.execute_in_process(
+                return job.execute_in_process(
                     run_config=run_config,
                     instance=instance,
                     partition_key=self.key,
                     asset_selection=[dg.AssetKey(name) for name in self.assets] if self.assets else None,
                     run_id=self.dagster_run_id,
-                    resources={"observer": observer},
                 )
             except Exception as error:
                 ours = next((cause for cause in _causes(error) if isinstance(cause, TracegradError | OSError)), None)

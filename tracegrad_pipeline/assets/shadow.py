@@ -8,7 +8,7 @@ import dagster as dg
 from tracegrad_pipeline.assets.config import run_config
 from tracegrad_pipeline.assets.execution import Execution
 from tracegrad_pipeline.assets.metadata import table
-from tracegrad_pipeline.assets.wiring import BATCHES, Project, Watcher, with_shared_resources
+from tracegrad_pipeline.assets.wiring import BATCHES, Project, Watcher
 from tracegrad_pipeline.ports import ShadowBackend
 from tracegrad_pipeline.project.store import Store
 from tracegrad_pipeline.reports import shadow as text
@@ -91,4 +91,4 @@ definitions = dg.Definitions(
 
 
 def batch_execution(store: Store, batch_id: str) -> Execution:
-    return Execution(store, with_shared_resources(definitions).resolve_job_def("shadow_replay"), BATCHES, batch_id)
+    return Execution(store, definitions, "shadow_replay", BATCHES, batch_id)

@@ -8,7 +8,7 @@ import dagster as dg
 from tracegrad_pipeline.assets import metadata
 from tracegrad_pipeline.assets.config import run_config
 from tracegrad_pipeline.assets.execution import Execution
-from tracegrad_pipeline.assets.wiring import RUNS, Project, Watcher, with_shared_resources
+from tracegrad_pipeline.assets.wiring import RUNS, Project, Watcher
 from tracegrad_pipeline.ports import VerificationBackend
 from tracegrad_pipeline.project.settings import Options
 from tracegrad_pipeline.project.store import Store
@@ -131,9 +131,14 @@ definitions = dg.Definitions(
 
 
 def verification_execution(store: Store, run_id: str, given: Mapping[str, object]) -> Execution:
-    job = with_shared_resources(definitions).resolve_job_def("verify")
     config = {name: value for name, value in given.items() if value is not None}
     before_spending = ["proposal", "preflight", "validated_cohort"]
     return Execution(
-        store, job, RUNS, run_id, {"proposal": config}, before_spending if config.get("estimate") else None
+        store,
+        definitions,
+        "verify",
+        RUNS,
+        run_id,
+        {"proposal": config},
+        before_spending if config.get("estimate") else None,
     )

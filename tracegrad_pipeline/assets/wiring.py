@@ -15,11 +15,11 @@ Project = dg.ResourceParam[Store]
 Watcher = dg.ResourceParam[Observer]
 
 
-def with_shared_resources(*groups: dg.Definitions) -> dg.Definitions:
+def with_shared_resources(*groups: dg.Definitions, observer: Observer | None = None) -> dg.Definitions:
     resources = {
         "kitaru": KitaruResource(),
         "store": ProjectResource(),
-        "observer": LogObserver(),
+        "observer": observer or LogObserver(),
         "io_manager": json_io_manager,
     }
     return dg.Definitions.merge(*groups, dg.Definitions(resources=resources, executor=dg.in_process_executor))

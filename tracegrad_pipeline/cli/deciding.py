@@ -57,8 +57,8 @@ def apply(
     from tracegrad_pipeline.project.gate import receipt_path
     from tracegrad_pipeline.reports.model import Report
 
-    store = open_store()
-    planned = applying.plan_application(store, store.choose_run(run_id), edit_numbers(accept), force=force)
+    accepted, store = edit_numbers(accept), open_store()
+    planned = applying.plan_application(store, store.choose_run(run_id), accepted, force=force)
     run = planned.run
     show_diff(unified_diff(run.baseline, planned.text, "recorded" if run.in_place else run.prompt_file, "candidate"))
     if planned.verification:

@@ -1,0 +1,87 @@
+"""A real LangGraph agent behind the real adapter. Only its model is scripted.
+
+With arguments it records: VERSION_ID QUESTION... Without, a worker is replaying it.
+"""
+
+import os
+import sys
+from pathlib import Path
+from uuid import UUID, uuid4
+
+from kitaru_langgraph import KitaruGraphRunner
+from kitaru_langgraph.langchain import KitaruLangGraphMiddleware
+from langchain.agents import create_agent
+from langchain.agents.middleware import before_agent
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.tools import tool
+
+PROJECT = Path(os.environ["PROJECT"])
+
+
+def logged(name):
+    @tool(name)
+    def call(order: str) -> str:
+        """Logs each real call."""
+        with (PROJECT / "tools.log").open("a") as file:
+            print(name, file=file)
+        return ask(billing, "invoice 1") if name == "ask_billing" else f"order {order} shipped"
+
+    return call
+
+
+class Scripted(BaseChatModel):
+    _llm_type = "scripted"
+
+    def bind_tools(self, tools, **_):
+        return self
+
+    def _generate(self, messages, **_):
+        (topic, order), cites = messages[1].content.split()[-2:], "cite" in messages[0].content
+        name = {"billing": "ask_billing", "dispute": "search_account" if cites else "get_order", "chat": None}.get(
+            topic, "get_order"
+        )
+        if name and messages[-1].type != "tool":
+            reply = AIMessage("", tool_calls=[{"name": name, "args": {"order": order}, "id": str(uuid4())}])
+        else:
+            reply = AIMessage("GOOD" if cites else "BAD")
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+def ask(agent, question):
+    return agent.invoke({"messages": [{"role": "user", "content": question}]})["messages"][-1].content
+
+
+def helper(name, *middleware):
+    return create_agent(
+        Scripted(), [logged("get_order")], system_prompt=f"You are {name}.", name=name, middleware=middleware
+    )
+
+
+billing = helper("billing")
+
+
+@before_agent
+def screen(state, runtime):
+    topic = state["messages"][-1].content.split()[0]
+    if topic == "screened":
+        ask(helper("screener"), "chat 1")
+    elif topic == "leaky":
+        ask(helper("screener", KitaruLangGraphMiddleware(requested_model=None)), "chat 1")
+    elif topic == "unguarded":
+        ask(helper("researcher"), "lookup 9")
+
+
+runner = KitaruGraphRunner.from_agent_factory(
+    create_agent,
+    factory_kwargs={
+        "model": Scripted(),
+        "tools": [logged(name) for name in ("get_order", "search_account", "ask_billing")],
+        "system_prompt": (PROJECT / "prompt.md").read_text(),
+        "middleware": [screen],
+    },
+    agent_version_id=UUID(sys.argv[1]) if sys.argv[1:] else None,
+)
+for question in sys.argv[2:] or [""]:
+    ask(runner, question)

@@ -1,0 +1,194 @@
+"""The same assets from Dagster's own command line, one at a time, and from its UI."""
+
+import json
+import os
+import shutil
+from uuid import UUID
+
+import dagster as dg
+import pytest
+from kitaru.api_models.v1.agent_version import AgentVersionUpdateRequest, RunSpec
+from playwright.sync_api import expect
+
+from testkit.project import BIN, wait_for
+from testkit.turns import CANDIDATE, Turn
+from tracegrad_pipeline.definitions import defs
+from tracegrad_pipeline.sandbox.processes import Service, answers, free_port
+
+ASSETS = [
+    "proposal",
+    "preflight",
+    "validated_cohort",
+    "experiment_run",
+    "replay_results",
+    "comparison",
+    "verification",
+    "report",
+]
+
+
+def materialize(project, selection, partition="run-0001", *more, code=0):
+    arguments = [
+        "asset",
+        "materialize",
+        "-m",
+        "tracegrad_pipeline.definitions",
+        "--select",
+        selection,
+        "--partition",
+        partition,
+    ]
+    child = project.spawn(*arguments, *more, program="dagster", env={"DAGSTER_HOME": str(project.store / "dagster")})
+    return project.finish(child, code)
+
+
+@pytest.fixture
+def execute(project, monkeypatch):
+    """In this process, as a run of its own that starts from the stored files."""
+    monkeypatch.chdir(project.root)
+
+    def run(assets=None, config=None, job="verify", partition="run-0001", **options):
+        with dg.DagsterInstance.from_config(str(project.store / "dagster")) as instance:
+            instance.add_dynamic_partitions("tracegrad_runs" if job == "verify" else "tracegrad_batches", [partition])
+            return defs.resolve_job_def(job).execute_in_process(
+                instance=instance,
+                partition_key=partition,
+                asset_selection=assets and list(map(dg.AssetKey, assets)),
+                run_config={"ops": {"proposal" if job == "verify" else "batch": {"config": config}}}
+                if config
+                else None,
+                raise_on_error=False,
+                **options,
+            )
+
+    return run
+
+
+def failure(result):
+    (event,) = result.get_step_failure_events()
+    return event.step_failure_data.user_failure_data.description
+
+
+def test_the_stock_command_opens_the_gate_and_shares_a_run_with_ours(project, scene):
+    scene.prepare()
+    project.run(scene)
+    ours = project.spawn("verify")
+    materialize(project, "group:verification")
+    project.finish(ours)
+    assert len(scene.runs()) == 1
+    shutil.rmtree(project.store / "verification")
+    materialize(
+        project, "group:verification", "run-0001", "--config-json", '{"ops": {"proposal": {"config": {"repeat": 2}}}}'
+    )
+    assert "on all 2 repeats" in project("apply", "--yes").out
+
+
+def test_by_hand_one_process_an_asset(project, scene):
+    scene.prepare()
+    project.run(scene)
+    for asset in ASSETS:
+        assert len(scene.runs()) == (ASSETS.index(asset) > 3)
+        materialize(project, asset)
+    project("apply", "--yes")
+    assert not [
+        path
+        for path in project.store.glob("runs/**/*")
+        if path.is_file() and not json.loads(path.read_text())["format_version"]
+    ]
+
+
+def test_the_asset_that_spends_does_not_trust_an_old_preflight(project, scene, execute):
+    worker = scene.prepare()
+    project.run(scene)
+    assert "Materialise validated_cohort" in failure(execute(["experiment_run"]))
+    assert execute(ASSETS[:3]).success
+    worker.stop()
+    refused = execute(["experiment_run"])
+    assert "No worker is polling" in failure(refused)
+    assert not [event for event in refused.all_events if event.is_step_up_for_retry]
+    scene.worker()
+    edit = AgentVersionUpdateRequest(run_spec=RunSpec(command="other"))
+    scene.connection.call(scene.client.agent_versions.update(UUID(scene.version_id), edit))
+    assert "run spec was edited" in failure(execute(["experiment_run"]))
+    assert scene.experiments() == []
+
+
+def test_re_executing_a_rerun_pays_for_it_once(project, scene, execute):
+    scene.prepare()
+    project.run(scene)
+    assert execute().success
+    assert execute(config={"rerun": True}).success
+    assert execute(ASSETS[1:]).success
+    assert len(scene.runs()) == 2
+    assert "a run never changes" in failure(execute(config={"cohort": "another"}))
+    assert "is not a run id" in failure(execute(partition="../outside"))
+
+
+def test_a_failed_verification_is_materialised_with_a_failed_check_and_inert_metadata(project, scene, execute):
+    scene.prepare(2, lambda case: Turn(error="\x1b[2J ![x](http://127.0.0.1/x)" if case.replay else None))
+    project.run(scene)
+    result = execute()
+    assert {check.check_name: check.passed for check in result.get_asset_check_evaluations()} == {
+        "conclusive": False,
+        "fail_on_rules": True,
+    }
+    shown = {asset: result.asset_materializations_for_node(asset)[0].metadata for asset in ASSETS}
+    assert shown["validated_cohort"]["sessions"].value == shown["comparison"]["failed"].value == 2
+    assert shown["experiment_run"]["kitaru"].value.endswith("?run=1")
+    assert shown["comparison"]["sessions"].records[0].data["detail"] == r"\x1b[2J ![x](http://127.0.0.1/x)"
+    assert r"`\x1b[2J ![x](http://127.0.0.1/x)`" in shown["report"]["report"].value
+
+
+def test_a_shadow_batch_from_run_config(project, scene, execute):
+    scene.prepare(2)
+    project.run(scene)
+    project("shadow", "mark", scene.sessions[0], "correct")
+    config = {"step": scene.agent, "prompt_template": CANDIDATE, "bucket": {"model": "scripted"}}
+    assert "replay.safe_agents" in failure(execute(config=config, job="shadow_replay", partition="try-1"))
+    project.settings(f'[replay]\nsafe_agents = ["kitaru:{scene.agent}"]')
+    assert execute(config=config, job="shadow_replay", partition="try-1").success
+    assert "1 awaiting a mark" in project("shadow", "report", "--batch", "try-1").out
+    materialize(project, "group:shadow", "try-1")
+    assert len(scene.replays()) == 1
+    project("apply", "--yes", code=1)
+
+
+def test_the_ui_alone_makes_and_verifies_a_run(project, scene, page, tmp_path):
+    scene.prepare()
+    port = free_port()
+    site = f"http://127.0.0.1:{port}"
+    ui = Service(
+        [BIN / "tracegrad", "ui", "--port", str(port)], log=tmp_path / "ui.log", env=os.environ, cwd=project.root
+    )
+    try:
+        ui.wait_until(lambda: answers(f"{site}/server_info"))
+        page.goto(f"{site}/locations/tracegrad_pipeline.definitions/jobs/verify")
+        page.get_by_test_id("materialize-button").click()
+        page.get_by_text("Add a partition").click()
+        page.get_by_test_id("partition-input").fill("from-the-ui")
+        page.get_by_test_id("save-partition-button").click()
+        page.screenshot(path="/tmp/x/ui1.png")
+        page.get_by_role("button", name="Open in Launchpad").click()
+        config = {
+            "prompt": "prompt.md",
+            "candidate": "candidate.md",
+            "cohort": scene.cohort,
+            "evaluator": [scene.evaluator],
+        }
+        editor = page.locator(".CodeMirror").last
+        editor.evaluate(
+            "(node, text) => node.CodeMirror.setValue(text)", json.dumps({"ops": {"proposal": {"config": config}}})
+        )
+        page.screenshot(path="/tmp/x/ui2.png")
+        page.get_by_role("dialog").last.get_by_role("button", name="Materialize").click()
+        wait_for(lambda: list(project.store.glob("verification/*.json")), 120)
+        page.goto(f"{site}/assets/report?view=partitions&partition=from-the-ui")
+        expect(page.get_by_text("REVIEW").first).to_be_visible()
+        page.screenshot(path="/tmp/x/ui3.png")
+    except BaseException:
+        page.screenshot(path="/tmp/x/uifail.png")
+        raise
+    finally:
+        ui.stop()
+    project("apply", "--yes")
+    assert project.prompt.read_text() == CANDIDATE
