@@ -163,7 +163,7 @@ def test_the_ui_alone_makes_and_verifies_a_run(project, scene, page, tmp_path):
     try:
         ui.wait_until(lambda: answers(f"{site}/server_info"))
         page.goto(f"{site}/locations/tracegrad_pipeline.definitions/jobs/verify")
-        page.get_by_test_id("materialize-button").click()
+        page.get_by_role("button", name="Materialize all").click()
         page.get_by_text("Add a partition").click()
         page.get_by_test_id("partition-input").fill("from-the-ui")
         page.get_by_test_id("save-partition-button").click()

@@ -16,7 +16,7 @@ TOKEN = "a-token-of-sixteen-or-more"
 def serving(project, **env):
     port = free_port()
     command = [BIN / "tracegrad", "serve", "--port", str(port)]
-    service = Service(command, log=project.root / "serve.log", env=os.environ | env)
+    service = Service(command, log=project.root / f"serve-{port}.log", env=os.environ | env)
     try:
         service.wait_until(lambda: "Shadow replay:" in service.log.read_text())
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120) as client:
@@ -122,10 +122,8 @@ def test_from_the_form_to_marks_made_here_and_in_kitaru(project, scene, step, pa
 
         ours = page.url
         page.get_by_role("link", name="marking queue in Kitaru").click()
-        page.wait_for_timeout(4000)
-        page.screenshot(path="/tmp/x/k1.png")
         with page.expect_response(lambda response: response.request.method == "PATCH" and "/sessions/" in response.url):
-            page.get_by_text("Acceptable", exact=True).first.click()
+            page.get_by_role("button", name="Acceptable").click()
         page.goto(ours)
         expect(page.locator("#graded")).to_have_text("3 of 3")
         expect(page.locator("#candidate-accuracy")).to_have_text("50.0%")

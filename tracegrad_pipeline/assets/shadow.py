@@ -85,7 +85,7 @@ def batch_report(context: dg.AssetExecutionContext, shadow: Backend, store: Proj
 
 definitions = dg.Definitions(
     assets=[batch, batch_replays, marking_queue, batch_report],
-    jobs=[dg.define_asset_job("shadow_replay", dg.AssetSelection.groups("shadow"))],
+    jobs=[dg.define_asset_job("shadow_replay", dg.AssetSelection.groups("shadow"), description="Replay one batch.")],
     resources={"shadow": shadow_backend},
 )
 

@@ -126,7 +126,11 @@ definitions = dg.Definitions(
         verification,
         report,
     ],
-    jobs=[dg.define_asset_job("verify", dg.AssetSelection.groups("verification"))],
+    jobs=[
+        dg.define_asset_job(
+            "verify", dg.AssetSelection.groups("verification"), description="Verify one run's candidate."
+        )
+    ],
 )
 
 
