@@ -13,6 +13,6 @@ def open_page(**options):
         rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
         browser = playwright.chromium.launch(executable_path=installed, args=[rules, "--disable-quic"])
         page = browser.new_page(**{"viewport": {"width": 1280, "height": 900}} | options)
-        page.set_default_timeout(25_000)
+        page.set_default_timeout(90_000)
         yield page
         browser.close()

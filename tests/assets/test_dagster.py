@@ -165,29 +165,25 @@ def test_the_ui_alone_makes_and_verifies_a_run(project, scene, page, tmp_path):
         page.goto(f"{site}/locations/tracegrad_pipeline.definitions/jobs/verify")
         page.get_by_role("button", name="Materialize all").click()
         page.get_by_text("Add a partition").click()
-        page.get_by_test_id("partition-input").fill("from-the-ui")
-        page.get_by_test_id("save-partition-button").click()
-        page.screenshot(path="/tmp/x/ui1.png")
-        page.get_by_role("button", name="Open in Launchpad").click()
+        page.get_by_placeholder("name", exact=True).fill("from-the-ui")
+        page.get_by_role("button", name="Save").click()
+        page.get_by_text("Config", exact=True).click()
+        page.get_by_role("button", name="Add config").click()
         config = {
             "prompt": "prompt.md",
             "candidate": "candidate.md",
             "cohort": scene.cohort,
             "evaluator": [scene.evaluator],
         }
-        editor = page.locator(".CodeMirror").last
-        editor.evaluate(
-            "(node, text) => node.CodeMirror.setValue(text)", json.dumps({"ops": {"proposal": {"config": config}}})
-        )
-        page.screenshot(path="/tmp/x/ui2.png")
-        page.get_by_role("dialog").last.get_by_role("button", name="Materialize").click()
+        expect(page.get_by_text("No errors")).to_be_visible()
+        page.locator(".CodeMirror").last.click()
+        page.keyboard.insert_text(json.dumps({"ops": {"proposal": {"config": config}}}))
+        expect(page.locator(".CodeMirror").last).to_contain_text(scene.cohort)
+        page.get_by_role("button", name="Save config").click()
+        page.get_by_role("button", name="Launch 1 run").click()
         wait_for(lambda: list(project.store.glob("verification/*.json")), 120)
         page.goto(f"{site}/assets/report?view=partitions&partition=from-the-ui")
         expect(page.get_by_text("REVIEW").first).to_be_visible()
-        page.screenshot(path="/tmp/x/ui3.png")
-    except BaseException:
-        page.screenshot(path="/tmp/x/uifail.png")
-        raise
     finally:
         ui.stop()
     project("apply", "--yes")

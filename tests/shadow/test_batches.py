@@ -46,7 +46,7 @@ def test_which_sessions_are_sampled_and_how_they_are_labelled(project, scene):
     sessions = scene.sessions
     scene.allow(
         project,
-        """checks = [{type = "expression", expression = "'GOOD' in text"}, {type = "shell", command = "echo >> ran"}]""",
+        """checks = [{type = "expression", expression = "'GOOD' in text"}, {type = "shell", command = "echo >>ran"}]""",
     )
     for session, mark in ((0, "correct"), (4, "incorrect"), (0, "partial"), (5, "correct"), (6, "correct")):
         project("shadow", "mark", sessions[session], mark)

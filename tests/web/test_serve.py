@@ -72,7 +72,7 @@ def test_the_api_and_its_metrics_across_a_restart(project, scene, step):
     project.settings("")
     with serving(project) as api:
         assert api.post(url, json={}).status_code == 403
-        assert [line for line in api.get("/metrics").text.splitlines() if not line.startswith("#")] == [
+        assert sorted(line for line in api.get("/metrics").text.splitlines() if not line.startswith("#")) == [
             "vectorstep_replay_batches_total 1.0",
             'vectorstep_replay_steps_total{grade="completed"} 2.0',
             'vectorstep_replay_steps_total{grade="deterministic_failed"} 1.0',
