@@ -53,5 +53,5 @@ def listing(names: Iterable[str], near: str = "") -> str:
 
 
 def unified_diff(before: str, after: str, before_name: str, after_name: str) -> str:
-    lines = difflib.unified_diff(before.split("\n"), after.split("\n"), before_name, after_name, lineterm="")
-    return "\n".join(lines)
+    old, new = (text.removesuffix("\n").split("\n") for text in (before, after))
+    return "\n".join(difflib.unified_diff(old, new, before_name, after_name, lineterm=""))

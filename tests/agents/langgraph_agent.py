@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 from uuid import UUID, uuid4
 
-from kitaru_langgraph import KitaruGraphRunner
+from kitaru_langgraph import CapturePolicy, KitaruGraphRunner
 from kitaru_langgraph.langchain import KitaruLangGraphMiddleware
 from langchain.agents import create_agent
-from langchain.agents.middleware import before_agent
+from langchain.agents.middleware import TodoListMiddleware, before_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -38,7 +38,7 @@ class Scripted(BaseChatModel):
         return self
 
     def _generate(self, messages, **_):
-        (topic, order), cites = messages[1].content.split()[-2:], "cite" in messages[0].content
+        (topic, order), cites = messages[1].content.split()[-2:], "cite" in messages[0].text
         name = {"billing": "ask_billing", "dispute": "search_account" if cites else "get_order", "chat": None}.get(
             topic, "get_order"
         )
@@ -79,8 +79,9 @@ runner = KitaruGraphRunner.from_agent_factory(
         "model": Scripted(),
         "tools": [logged(name) for name in ("get_order", "search_account", "ask_billing")],
         "system_prompt": (PROJECT / "prompt.md").read_text(),
-        "middleware": [screen],
+        "middleware": [screen, *([TodoListMiddleware()] if os.environ["VARIANT"] == "todo" else [])],
     },
+    capture_policy=CapturePolicy(redactor=lambda value: value) if os.environ["VARIANT"] == "redacted" else None,
     agent_version_id=UUID(sys.argv[1]) if sys.argv[1:] else None,
 )
 for question in sys.argv[2:] or [""]:

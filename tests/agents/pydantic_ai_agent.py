@@ -41,6 +41,11 @@ def search_account(order: str) -> str:
     return "found"
 
 
+def send_reply(answer: str) -> str:
+    log("tools.log", "send_reply")
+    return "sent"
+
+
 def model(messages, info):
     parts = [part for message in messages for part in message.parts]
     system = "".join(part.content for part in parts if part.part_kind == "system-prompt")
@@ -63,10 +68,15 @@ if VARIANT == "instructions":
     given = {"instructions": prompt}
 elif VARIANT == "dropped-instructions":
     given = {"instructions": None if "KITARU_REPLAY_ID" in os.environ else prompt}
+elif VARIANT == "parts":
+    given = {"system_prompt": [prompt, "Never give refunds."]}
 else:
     given = {"system_prompt": prompt}
 support = Agent(
-    FunctionModel(model, model_name=VARIANT), tools=[get_order, my_balance, search_account], output_type=Reply, **given
+    FunctionModel(model, model_name=VARIANT),
+    tools=[get_order, my_balance, search_account],
+    output_type=send_reply if VARIANT == "output-function" else Reply,
+    **given,
 )
 agent = KitaruAgent(support, agent_version_id=UUID(sys.argv[1]) if sys.argv[1:] else None)
 for question in sys.argv[2:] or [""]:

@@ -101,3 +101,23 @@ def test_shadow_replay_in_both_modes_with_a_new_model_and_a_new_agent(project, r
     assert replayed("ask", "--template", "user.j2", "--agent", other.agent) == ("GOOD angry 1", "successor")
     assert real_calls(project) == ["get_order"]
     assert replayed(scene.agent, "--model", "test")[1] == "test"
+
+
+def test_what_a_pydantic_ai_replay_would_drop_or_run_is_refused(project, real_agent):
+    parts, sender = (real_agent("pydantic_ai", ["refund 1"], variant) for variant in ("parts", "output-function"))
+    in_place = ["run", "--candidate", "candidate.md", "--cohort", parts.cohort, "--evaluator", parts.evaluator]
+    assert "in several parts" in project(*in_place, code=1).err
+    for scene, cause in ((parts, "in several parts"), (sender, "output function (final_result)")):
+        project.run(scene)
+        assert cause in project("verify", "--estimate", code=1).err
+
+
+def test_langgraph_middleware_that_appends_to_the_prompt_is_no_divergence(project, real_agent, real_worker):
+    scene = real_agent("langgraph", ["refund 1"], "todo")
+    project.run(scene)
+    assert project.verify()["improved_sessions"] == scene.sessions
+
+
+def test_redacted_langgraph_results_are_announced(project, real_agent):
+    project.run(real_agent("langgraph", ["refund 1"], "redacted"))
+    assert "the adapter redacted or cut" in project("verify", "--estimate").err

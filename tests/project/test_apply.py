@@ -104,6 +104,14 @@ def test_revert_keeps_later_edits(project, verified):
 def test_a_rejected_run_is_not_applied(project, verified):
     project("reject")
     assert "was rejected" in project("apply", "--yes", code=1).err
+    project("apply", "--yes", "--force")
+    assert "was rejected" in project("check", "prompt.md", code=1).err
+
+
+def test_a_report_never_replaces_the_prompt(project, verified):
+    assert "would replace it" in project("report", "--output", "./prompt.md", code=1).err
+    project("report", "--output", "report.html")
+    assert (project.prompt.read_text(), (project.root / "report.html").read_text()[:9]) == (BASELINE, "<!doctype")
 
 
 def test_a_receipt_vouches_in_a_clone_with_no_store(project, verified):

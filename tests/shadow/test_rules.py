@@ -2,8 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from testkit.records import model_call, trace
 from tracegrad_pipeline.errors import InvalidInput
-from tracegrad_pipeline.shadow.candidate import is_model
+from tracegrad_pipeline.sessions.trace import Recording
+from tracegrad_pipeline.shadow.batch import Prompt
+from tracegrad_pipeline.shadow.candidate import is_model, unconfirmed
 from tracegrad_pipeline.shadow.checks import expression_check, pointed, schema_check
 from tracegrad_pipeline.shadow.labels import label
 from tracegrad_pipeline.shadow.rendering import Unreplayable, compile_template, render
@@ -87,3 +90,18 @@ def test_checks_and_pointers_read_json_text_and_an_error_is_a_failure():
     assert "raised" in confident("prose", {})
     assert "'answer' is a required property" in shaped("{}", {})
     assert (pointed('{"a": [1]}', "/a/0"), pointed("prose", "/a"), pointed("prose", "/0")) == (1, None, None)
+
+
+def test_a_typo_in_an_expression_is_refused_and_labels_nothing():
+    with pytest.raises(InvalidInput, match="uses ouput"):
+        expression_check("ouput | length > 0")
+
+
+@pytest.mark.parametrize(
+    ("served", "confirmed"), [("claude-sonnet-4-20250514", True), ("gpt-4o-2024-08-06", False), ("old-model", False)]
+)
+def test_an_alias_is_confirmed_unless_the_model_stayed_as_it_was(served, confirmed):
+    replayed = trace("r", "p", model_calls=[model_call("p", model=served, requested_model="openai:gpt-4o")])
+    result = Recording(trace=replayed, system_prompt="p", user_prompt="q", output="a")
+    doubt = unconfirmed(result, Prompt(role="system", text="p"), "anthropic:claude-sonnet-4-0", "old-model")
+    assert (doubt is None) == confirmed

@@ -16,7 +16,7 @@ def numbers(attempt):
     ("attempt", "on_server", "wanted", "expected"),
     [
         (Attempt(), [run(1), run(2)], 1, [2]),
-        (Attempt(), [run(1), run(2), run(3)], 3, [1, 2, 3]),
+        (Attempt(), [run(1), run(2), run(3)], 3, [3, 2, 1]),
         (Attempt(), [run(1), run(2, "canceled", start=11)], 1, [1]),
         (Attempt(), [run(1), run(2, "canceled")], 2, [2]),
         (Attempt(), [run(1, "canceling"), run(2, "running")], 1, [2]),

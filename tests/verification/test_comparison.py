@@ -7,7 +7,7 @@ from testkit.turns import BASELINE, CANDIDATE
 from tracegrad_pipeline.verification.evidence import Replay
 from tracegrad_pipeline.verification.noise import steadiness
 from tracegrad_pipeline.verification.result import Score
-from tracegrad_pipeline.verification.scoring import Reading, change
+from tracegrad_pipeline.verification.scoring import Reading, change, score_pair
 
 
 def judged(baseline=None, result=None, others=(), scored=None, status="completed", reading=None):
@@ -195,16 +195,26 @@ def test_every_session_lands_in_exactly_one_list(cohort, random):
 
 
 @pytest.mark.parametrize(
-    ("repeats", "control", "expected"),
+    ("repeats", "controls", "expected"),
     [
-        (["regressed"] * 3, "unchanged", "steady"),
-        (["improved"] * 2, None, "steady"),
-        (["unchanged", "regressed", "unchanged"], None, "flaky"),
-        (["regressed"] * 3, "regressed", "flaky"),
-        (["regressed", "failed"], None, "unconfirmed"),
-        (["regressed"], "diverged", "unconfirmed"),
-        (["unchanged"] * 2, "unchanged", None),
+        ([0.1, 0.1, 0.1], [0.9], "steady"),
+        ([1.0, 1.0], [], "steady"),
+        ([0.9, 0.1, 0.9], [], "flaky"),
+        ([0.1, 0.1], [0.4], "flaky"),
+        ([0.1, 0.1], [0.51], "steady"),
+        ([0.6, 0.6], [0.89], "steady"),
+        ([0.8, 0.8], [0.82], "flaky"),
+        ([0.9], [0.8], "flaky"),
+        ([0.1, None], [], "unconfirmed"),
+        ([0.1], [None], "unconfirmed"),
+        ([0.9, 0.9], [0.9], None),
     ],
 )
-def test_steadiness(repeats, control, expected):
-    assert steadiness(repeats, control) == expected
+def test_steadiness_from_a_baseline_of_09_where_05_passes(repeats, controls, expected):
+    def pairs(scores):
+        baseline = evaluation("b", 0.9, passed=True)
+        return [
+            score and score_pair(baseline, evaluation("r", score, passed=score >= 0.5), Reading()) for score in scores
+        ]
+
+    assert steadiness(pairs(repeats), pairs(controls)) == expected

@@ -27,7 +27,7 @@ def dagster_statuses(project):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_kill_9_at_any_point_ends_in_one_run_and_the_same_result(project, scene, proxy, seed):
-    """Eleven points a seed. Idempotency keys are stripped, as if they had always expired."""
+    """Ten kills a seed. Idempotency keys are stripped, as if they had always expired."""
     scene.prepare(4)
     proxy.without_headers.add("idempotency-key")
     project.run(scene)
@@ -50,13 +50,12 @@ def test_kill_9_at_any_point_ends_in_one_run_and_the_same_result(project, scene,
     create = next(position for position, request in enumerate(requests, 1) if creates_a_run(request))
     points = [("before", creates_a_run), ("after", creates_a_run)] if seed == 0 else []
     points += [("after", lambda request: "aggregates" in request)]
-    for position in seeded.sample(range(1, create + 6), 7 - len(points)):
+    for position in seeded.sample(range(1, create + 6), 6 - len(points)):
         points.append(
             (seeded.choice(["before", "after"]), lambda _, position=position: len(proxy.requests) >= position)
         )
     points += [("clock", life * (quarter + seeded.random()) / 4) for quarter in range(4)]
 
-    kills = 0
     for number, (moment, when) in enumerate(points):
         child = attempt(str(number))
         if moment == "clock":
@@ -66,11 +65,12 @@ def test_kill_9_at_any_point_ends_in_one_run_and_the_same_result(project, scene,
             setattr(
                 proxy, moment, lambda request, child=child, when=when: (child.kill() or DROP) if when(request) else None
             )
-        kills += project.finish(child, code=None).code == -signal.SIGKILL
+        if project.finish(child, code=None).code != -signal.SIGKILL:
+            assert moment == "clock"
+            points.append((moment, when * 0.8))  # It ended first, so this point is tried again a little earlier.
         proxy.before = proxy.after = lambda request: None
         assert comparable(project.verify()) == expected
         assert len(scene.runs()) == number + 3
-    assert kills >= 7
     assert set(dagster_statuses(project)) <= {"SUCCESS", "FAILURE"}
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import signal
 import time
 from contextlib import ExitStack
@@ -12,6 +13,7 @@ from kitaru.api_models.v1.api_key import ApiKeyCreateRequest, ApiKeyUpdateReques
 from testkit.project import wait_for
 from testkit.proxy import DROP
 from testkit.scene import Scene
+from testkit.turns import Tool, Turn
 from tracegrad_pipeline.errors import BackendUnavailable
 from tracegrad_pipeline.integrations.kitaru.backend import KitaruBackend
 from tracegrad_pipeline.integrations.kitaru.connection import Connection
@@ -147,3 +149,29 @@ def test_a_server_with_authentication_a_restart_and_a_key_that_expires(project, 
         assert len(scene.runs()) == 1
     written = b"".join(path.read_bytes() for path in project.root.rglob("*") if path.is_file()) + "".join(said).encode()
     assert not [key for key in (lasting.key, expiring.key) if key.encode() in written]
+
+
+def test_a_proxys_404_hides_no_live_tool_and_is_no_deleted_run(project, scene, proxy):
+    scene.prepare(2, lambda case: Turn(tools=[Tool(live=case.n == 0)]))
+    project.run(scene)
+    faults = {"/full": [(404, *HTML[1:])] * 2, "/experiment-runs/": [(404, "text/plain", b"404 page not found")]}
+
+    def before(request):
+        waiting = [left for part, left in faults.items() if part in request and left and scene.runs()]
+        return waiting[0].pop() if waiting else None
+
+    proxy.before = before
+    assert "ran for real" in project.verify(code=3)["reason"]
+    assert not any(faults.values())
+
+
+def test_a_rerun_that_fails_to_store_its_result_is_resumed(project, scene):
+    scene.prepare(2)
+    project.run(scene)
+    project.verify()
+    shutil.rmtree(project.store / "excerpts")
+    (project.store / "excerpts").touch()
+    assert "Cannot write" in project("verify", "--rerun", code=1).err
+    (project.store / "excerpts").unlink()
+    project.verify("--rerun")
+    assert len(scene.runs()) == 2

@@ -84,7 +84,7 @@ def test_a_worker_must_cover_both_the_agent_version_and_the_evaluator(scene, ref
 @pytest.mark.parametrize(
     ("turn", "messages"),
     [
-        (lambda case: Turn(prompt=BASELINE + "- Older.\n"), ["At most 0 of 4", "+- Older.", "with no --prompt"]),
+        (lambda case: Turn(prompt=BASELINE + "- Older.\n"), ["At most 0 of 4", "+- Older.", "as --prompt"]),
         (lambda case: Turn(prompt=f"{BASELINE}Customer {case.n}"), ["+Customer ", "tracegrad shadow start"]),
         (
             lambda case: Turn(earlier=["hi", "hello"] if case.n else []),
@@ -165,3 +165,18 @@ def test_an_unknown_cost_is_never_zero(project, scene, refusal):
     scene.prepare(2, lambda case: Turn(cost=None))
     assert "recorded no cost" in refusal("--max-cost", "100")
     assert "Cost             unknown" in project("verify", "--estimate").out
+
+
+def test_a_mistyped_name_is_never_ignored(project, scene):
+    scene.prepare(1)
+    project.run(scene)
+    project.verify()
+    for table, near in ((scene.evaluator + "x", scene.evaluator), (f"{scene.evaluator}.evaluations.qualty", "quality")):
+        project.settings(f"[evaluators.{table}]\nlower_is_better = true")
+        assert f"Did you mean '{near}'" in project("verify", code=1).err
+    project.settings("")
+    assert "No evaluation is named 'nope'" in project("verify", "--rerun", "--fail-on", "nope:regression", code=1).err
+    assert "cohort" in project.run(None, "--cohort", "", code=1).err
+    assert len(scene.runs()) == 1
+    project.candidate.write_text("Edited since.")
+    assert "candidate.md changed after run-0001" in project("verify").err

@@ -1,3 +1,4 @@
+from testkit.project import wait_for
 from testkit.scene import support
 from testkit.turns import BASELINE, CANDIDATE, Tool, Turn
 
@@ -39,15 +40,20 @@ def test_a_live_tool_in_a_repeat_fails_the_verification_for_good(project, scene)
     scene.prepare(2, lambda case: Turn(tools=[Tool(live=True)]) if case.nth == 1 else support(case))
     project.run(scene)
     assert "ran for real" in project.verify("--repeat", "3", code=3)["reason"]
+    for flags in ([], ["--repeat", "3", "--control"]):
+        assert "ran for real" in project.verify(*flags, code=3)["reason"]
     assert len(scene.runs()) == 2
-    assert "ran for real" in project.verify(code=3)["reason"]
 
 
-def test_a_live_tool_in_the_control_fails_the_verification_for_good(project, scene):
-    scene.prepare(2, lambda case: Turn(tools=[Tool(live=case.prompt == BASELINE)]))
+def test_a_live_tool_in_the_control_fails_the_verification_until_a_rerun(project, scene):
+    worker = scene.prepare(2, lambda case: Turn(tools=[Tool(live=case.prompt == BASELINE)]))
     project.run(scene)
     assert "ran for real" in project.verify("--control", code=3)["reason"]
-    assert "ran for real" in project.verify(code=3)["reason"]
+    for flags in ([], ["--control"]):
+        assert project.verify(*flags, code=3)["reason"].startswith("In the control")
+    assert len(scene.runs()) == 2
+    worker.agent = lambda case: Turn()
+    assert project.verify("--control", "--rerun")["noise"]["control"]["compared"] == 2
 
 
 def test_a_control_that_gave_nothing_is_left_out_and_can_be_paid_for_again(project, scene):
@@ -58,3 +64,17 @@ def test_a_control_that_gave_nothing_is_left_out_and_can_be_paid_for_again(proje
     assert "Control is left out" in project.verify("--control")["notes"][0]
     assert project.verify("--control")["noise"]["control"]["compared"] == 2
     assert len(scene.runs()) == 3
+
+
+def test_cancel_leaves_a_control_that_another_run_asked_for(project, scene):
+    worker = scene.prepare(2)
+    project.run(scene)
+    project.verify()
+    worker.paused = True
+    child = project.spawn("verify", "--run", "run-0001", "--control")
+    wait_for(lambda: len(scene.runs()) == 2)
+    project.candidate.write_text("Another.")
+    project.run(scene)
+    assert "Nothing is running" in project("cancel").out
+    assert str(scene.runs()[1].id) in project("cancel", "--run", "run-0001").out
+    assert "Control is left out" in project.finish(child).out

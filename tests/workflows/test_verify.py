@@ -165,6 +165,11 @@ def test_a_prompt_edited_in_place_takes_its_baseline_from_the_cohort(project, sc
     before = project.prompt.stat().st_ino
     project("apply", "--yes")
     assert project.prompt.stat().st_ino == before
+    project.prompt.write_text(BASELINE)
+    project("revert")
+    project.prompt.write_text(candidate)
+    assert not list(project.root.glob("*.receipt.json"))
+    project("apply", "--yes")
     shutil.rmtree(project.store)
     project("check", "prompt.md")
 
@@ -193,6 +198,9 @@ def test_several_measures(project, scene):
     assert "Regressions on other measures\n#1 " in ran.out
     assert len(project.verify("--fail-on", "quality:regression")["improved_sessions"]) == 4
     assert len(project.verify("--evaluation", "polite")["unchanged_sessions"]) == 4
+    project.run(scene, "--evaluator", safety, "--evaluation", "violations")
+    assert "no finished verification" in project("report", code=1).err
+    assert project.verify()["regressed_sessions"] == scene.sessions[:1]
     assert len(scene.runs()) == 1
 
 

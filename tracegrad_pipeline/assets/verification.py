@@ -10,6 +10,7 @@ from tracegrad_pipeline.assets.config import run_config
 from tracegrad_pipeline.assets.execution import Execution
 from tracegrad_pipeline.assets.wiring import RUNS, Project, Watcher
 from tracegrad_pipeline.ports import VerificationBackend
+from tracegrad_pipeline.project.attempt_log import AttemptLog
 from tracegrad_pipeline.project.settings import Options
 from tracegrad_pipeline.project.store import Store
 from tracegrad_pipeline.reports.model import Report
@@ -113,6 +114,7 @@ def report(verification: Verification, proposal: Proposal, store: Project) -> It
     yield dg.MaterializeResult(
         metadata=metadata.of_report(Report(verification, proposal.run, store)), check_results=[rules]
     )
+    AttemptLog(store, verification.result.verification_fingerprint).conclude(verification.result.experiment_run_id)
 
 
 definitions = dg.Definitions(

@@ -16,19 +16,27 @@ from tracegrad_pipeline.cli.console import (
     warn,
 )
 from tracegrad_pipeline.errors import Refusal
-from tracegrad_pipeline.reports.formats import Format, render
+from tracegrad_pipeline.reports.formats import ENDINGS, Format, render
 from tracegrad_pipeline.text import printable, unified_diff
 
 
 def report(
     run_id: RunOption = None,
-    format_: Annotated[Format, typer.Option("--format")] = Format.TEXT,
+    format_: Annotated[
+        Format | None, typer.Option("--format", help="By default, from --output's ending, or text.")
+    ] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Standard output by default.")] = None,
 ) -> None:
     """Print a finished verification."""
     from tracegrad_pipeline.reports.model import load_report
 
-    rendered = render(load_report(open_store(), run_id), format_)
+    found = load_report(open_store(), run_id)
+    prompts = [
+        (found.store.root / name).resolve() for name in (found.run.prompt_file, found.run.candidate_file) if name
+    ]
+    if output and output.resolve() in prompts:
+        raise Refusal(f"{output} is a prompt of {found.run.id}, and the report would replace it. Choose another name.")
+    rendered = render(found, format_ or ENDINGS.get(output.suffix.lower() if output else "", Format.TEXT))
     if output is None:
         print(rendered, end="", flush=True)
     else:
@@ -73,6 +81,8 @@ def apply(
     applying.apply(store, planned)
     if not run.in_place:
         say(f"Wrote {run.prompt_file}. To undo: tracegrad revert --run {run.id}")
+    else:
+        say(f"No prompt was written: {run.id} has no --prompt, so {run.prompt_file} counts as edited in place.")
     if planned.gated:
         say(f"Wrote {receipt}. Commit it with the prompt.")
 

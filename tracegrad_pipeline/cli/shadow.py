@@ -46,7 +46,7 @@ def start(
     ] = None,
     k: Annotated[
         int | None,
-        typer.Option("--k", "-k", metavar="N", help="How many sessions: 20 by default, at most 100."),
+        typer.Option("--k", "-k", metavar="N", min=1, max=100, help="How many sessions; 20 by default."),
     ] = None,
     bucket: Annotated[
         list[str] | None,
@@ -107,7 +107,7 @@ def report(batch_id: BatchOption = None, as_json: JsonOption = False) -> None:
 
 @app.command()
 def mark(
-    session_id: UUID,
+    session_id: Annotated[UUID, typer.Argument(help="A Kitaru session's id; `tracegrad shadow queue` lists them.")],
     outcome: Literal["correct", "partial", "incorrect"],
     whole_run: Annotated[bool, typer.Option("--whole-run", help="Mark the run that encloses this session.")] = False,
 ) -> None:

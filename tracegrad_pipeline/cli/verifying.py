@@ -95,7 +95,7 @@ def verify(
         float | None, typer.Option(metavar="USD", min=0, help="Refuse above it; cancel on passing it.")
     ] = None,
     control: Annotated[bool | None, typer.Option(help="Also replay the unchanged prompt.")] = None,
-    repeat: Annotated[int | None, typer.Option(metavar="N", min=1, help="Replay each session N times.")] = None,
+    repeat: Annotated[int | None, typer.Option(metavar="N", min=1, max=10, help="Replay each session N times.")] = None,
     fail_on: Annotated[
         list[str] | None,
         typer.Option(

@@ -10,7 +10,7 @@ from tracegrad_pipeline.project import optimiser
 from tracegrad_pipeline.project.decisions import Decision, Snapshot, load_decisions, save_decisions
 from tracegrad_pipeline.project.files import read_text, write_atomically
 from tracegrad_pipeline.project.gate import Receipt, newest_verification, receipt_path
-from tracegrad_pipeline.project.store import Store
+from tracegrad_pipeline.project.store import Store, read_record
 from tracegrad_pipeline.text import prompt_hash
 from tracegrad_pipeline.verification.result import Verification
 from tracegrad_pipeline.verification.run import Run, require_a_change
@@ -141,7 +141,12 @@ def revert(store: Store, run_id: str) -> Run:
         snapshot = decisions.snapshot
         if snapshot is None:
             raise Refusal(f"{run_id} is not applied, so there is nothing to revert.")
-        if prompt_hash(read_text(prompt)) != snapshot.written_hash and prompt.read_bytes() != snapshot.prompt:
+        if run.in_place:
+            receipt = read_record(receipt_path(prompt), Receipt)
+            edited = receipt is not None and receipt.candidate_prompt_hash != snapshot.written_hash
+        else:
+            edited = prompt_hash(read_text(prompt)) != snapshot.written_hash and prompt.read_bytes() != snapshot.prompt
+        if edited:
             raise Refusal(
                 f"{run.prompt_file} was edited after {run_id} was applied, and reverting would discard that. "
                 "Undo those edits, or revert the later run, first."

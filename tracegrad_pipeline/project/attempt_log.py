@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 
 from tracegrad_pipeline.project.store import Store, read_record
 from tracegrad_pipeline.verification.attempts import Attempt
+from tracegrad_pipeline.verification.evidence import Stop
 
 
 class AttemptLog:
@@ -28,3 +29,10 @@ class AttemptLog:
             changed = attempt.model_copy(update=change(attempt))
             if changed != attempt:
                 self.write(changed)
+
+    def record_stop(self, run_id: str, stop: Stop) -> None:
+        self.update(lambda attempt: {"stops": attempt.stops | {run_id: stop}})
+
+    def conclude(self, run_id: str) -> None:
+        """Its report is out, so the next --rerun asks for another attempt and does not resume this one."""
+        self.update(lambda attempt: {"concluded": attempt.concluded or run_id not in attempt.superseded})

@@ -40,6 +40,11 @@ class Decisions(StoredRecord):
     def applied(self) -> bool:
         return self.latest in ("applied", "forced")
 
+    def overruled(self, verification_id: str) -> bool:
+        """Forcing a run through after rejecting it does not undo the rejection."""
+        forced = self.latest == "forced" and self.history[-1].verification_id == verification_id
+        return forced or self.latest == "rejected"
+
 
 def load_decisions(store: Store, run_id: str) -> Decisions:
     return read_record(store.home("run", run_id) / _FILE, Decisions) or Decisions()

@@ -5,6 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from tracegrad_pipeline.errors import Refusal
+from tracegrad_pipeline.project.decisions import load_decisions
 from tracegrad_pipeline.project.files import read_text
 from tracegrad_pipeline.project.store import Store, Summary, read_record
 from tracegrad_pipeline.records import StoredRecord
@@ -39,7 +40,9 @@ def newest_verification(store: Store, run: Run, candidate_hash: str, model: type
     for verification in reversed(store.verifications(candidate_hash, model)):
         same_baseline = verification.result.baseline_prompt_hash == run.baseline_hash
         if same_baseline and run.target and verification.target.grading == run.target.grading:
-            return verification
+            return (
+                verification if run.accepts_reading(verification.run_id, verification.result.measures[0].name) else None
+            )
     return None
 
 
@@ -54,11 +57,12 @@ def check(store: Store, file: Path) -> str:
         (each.result.baseline_prompt_hash, each.target.grading): each
         for each in store.verifications(text_hash, VerificationSummary)
     }
-    for verification in newest.values():
-        if verification.opens_gate:
+    passed = [verification for verification in newest.values() if verification.opens_gate]
+    for verification in passed:
+        if not load_decisions(store, verification.run_id).overruled(verification.id):
             return f"verification {verification.id}"
     if newest:
-        cause = "its newest verification failed"
+        cause = "its run was rejected" if passed else "its newest verification failed"
     elif receipted:
         cause = "it was applied with --force"
     else:

@@ -24,7 +24,7 @@ Model = TypeVar("Model", bound=BaseModel)
 class KitaruTable(StrictRecord):
     """What a project may keep in [kitaru]."""
 
-    cohort: str | None = Field(None, description="[AGENT/]NAME[@VERSION]; the latest version by default.")
+    cohort: str | None = Field(None, min_length=1, description="[AGENT/]NAME[@VERSION]; the latest version by default.")
     evaluator: list[str] = Field([], description="NAME[@VERSION], one or more. The first decides the lists.")
     evaluation: str | None = Field(None, description="The evaluation that decides, if there are several.")
     min_comparable: float = Field(0.5, ge=0, le=1, description="The share of sessions that must be compared.")
@@ -34,6 +34,7 @@ class KitaruTable(StrictRecord):
     fail_on: list[str] = Field([], description="Rules that fail the check, such as 'regression'.")
     instrumented_agents: list[str] = Field([], description="Nested agents that have Kitaru's middleware.")
     drops_instructions: bool = Field(False, description="The PydanticAI agent gives no instructions in a replay.")
+    pure_output_functions: bool = Field(False, description="The agent's output functions have no side effects.")
     restores_conversation: bool = Field(False, description="The agent rebuilds earlier turns from its inputs.")
     patience_seconds: float = Field(300, ge=0, description="How long to wait for a lost server or workers.")
     start_limit_seconds: float = Field(3600, gt=0, description="The server's JOB_PENDING_TIMEOUT_SECONDS.")
@@ -52,7 +53,7 @@ class KitaruTable(StrictRecord):
 class Options(KitaruTable):
     """Everything that one command can ask for."""
 
-    prompt: str | None = Field(None, description="The prompt file. Leave out if it was edited in place.")
+    prompt: str | None = Field(None, min_length=1, description="The prompt file. Leave out if it was edited in place.")
     candidate: str | None = Field(None, description="The candidate file. Needed for a new run only.")
     accept: list[int] | None = Field(None, description="Which of the optimiser's edits to take; all by default.")
     rerun: bool = Field(False, description="Pay for a fresh attempt.")
@@ -106,6 +107,8 @@ def validated(model: type[Model], values: object, source: str) -> Model:
 
 
 def explain(error: ErrorDetails) -> str:
+    if error["type"] == "json_invalid" or isinstance(error["input"], bytes):
+        return "The body must be JSON, sent with Content-Type: application/json."
     place = ".".join(map(str, error["loc"]))
     message = error["msg"].removeprefix("Value error, ")
     return f"{place}: {message}" if place else message

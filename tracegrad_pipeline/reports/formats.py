@@ -17,6 +17,7 @@ class Format(StrEnum):
     CSV = "csv"
 
 
+ENDINGS = {".json": Format.JSON, ".md": Format.MARKDOWN, ".html": Format.HTML, ".xml": Format.JUNIT, ".csv": Format.CSV}
 _MODULES = {Format.TEXT: "terminal", Format.CSV: "table"}
 
 

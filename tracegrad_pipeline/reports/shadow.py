@@ -44,7 +44,7 @@ def render(report: ShadowReport) -> str:
         f"Recorded: {report.source_bucket}",
         f"Candidate: {candidate_line(report)}",
         "",
-        f"Recorded accuracy: {percent(report.recorded_accuracy)} over {len(report.rows)} samples ({spread})",
+        f"Recorded accuracy: {percent(report.recorded_accuracy)} over {counted(len(report.rows), 'sample')} ({spread})",
         f"Candidates graded: {graded} of {report.candidate_total_n}; {report.awaiting_mark_count} awaiting a mark, "
         f"{report.execution_failed_count} failed to run, {report.unreplayable_count} unreplayable",
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tracegrad_pipeline.reports.model import Line, Report
-from tracegrad_pipeline.text import one_line, printable
+from tracegrad_pipeline.text import counted, one_line, printable
 from tracegrad_pipeline.verification.cost import Estimate, dollars
 
 RULE = "─" * 32
@@ -23,7 +23,7 @@ def _table(lines: Sequence[Line], title: str = "") -> list[str]:
 
 def render(report: Report) -> str:
     result, others = report.result, report.other_measures
-    scored = f"Kitaru scored {result.baseline_count} baselines and {result.candidate_count} replays"
+    scored = f"above: {counted(result.baseline_count, 'baseline')}, {counted(result.candidate_count, 'replay')}"
     blocks = [
         [
             "tracegrad verification",
@@ -33,7 +33,7 @@ def render(report: Report) -> str:
             f"Evaluation: {report.measure.name}" + (" (lower is better)" if report.measure.lower_is_better else ""),
         ],
         _table([("", "Baseline", "Candidate"), *report.headline])
-        + _table(report.paired, f"Paired: the {result.paired.count} comparable sessions ({scored})")
+        + _table(report.paired, f"Paired: {counted(result.paired.count, 'comparable session')} ({scored})")
         + _table(report.usage, "Per paired session"),
         [f"{name.capitalize():<16}{count:>12}" for name, count in result.counts.items() if count or name != "failed"],
         report.remarks

@@ -30,6 +30,7 @@ class Offence(Record):
 
 
 class Figures(Record):
+    read_by: str
     status: Status
     cohort: str
     measure: str
@@ -62,6 +63,7 @@ class Trends(Record):
 def _figures(verified: _Verified) -> Figures:
     result, regressed = verified.result, set(verified.result.regressed_sessions)
     return Figures(
+        read_by=verified.run_id,
         status=result.status,
         cohort=verified.target.cohort.label,
         measure=result.measures[0].name,
@@ -101,7 +103,7 @@ def _run_trends(store: Store) -> list[RunTrend]:
                 run_id=run_id,
                 created=run.created if run else None,
                 decision=load_decisions(store, run_id).latest,
-                figures=found[1] if found else None,
+                figures=found[1] if run and found and run.accepts_reading(found[1].read_by, found[1].measure) else None,
             )
         )
     return trends

@@ -1,5 +1,6 @@
 """A Kitaru server and its workers, bound to loopback with analytics off."""
 
+import json
 import os
 import secrets
 import sys
@@ -61,7 +62,7 @@ class KitaruServer:
         self.service.stop()
 
     @contextmanager
-    def worker(self, concurrency: int = 3) -> Iterator[Service]:
+    def worker(self, concurrency: int = 3, only_agent_version: str | None = None) -> Iterator[Service]:
         log = self.folder / f"worker-{secrets.token_hex(4)}.log"
         settings = {
             "CONCURRENCY": str(concurrency),
@@ -71,6 +72,9 @@ class KitaruServer:
             "BLOB_CACHE_ROOT": str(self.folder / "blobs"),
             "PAYLOAD_CACHE_ROOT": str(self.folder / "payloads"),
         }
+        if only_agent_version:
+            claims = [{"kind": "agent", "agent_version_id": only_agent_version}, {"kind": "evaluator"}]
+            settings["SCOPE"] = json.dumps({"claims": claims})
         worker = Service(
             [sys.executable, "-m", "kitaru.worker"],
             log=log,

@@ -84,6 +84,10 @@ class Trace(StoredRecord):
     conversation_outside_inputs: bool = False
     uses_instructions: bool = False
     """The prompt is in PydanticAI's `instructions`, which an override does not remove."""
+    prompt_parts: int = 1
+    """How many pieces the first root prompt came in. An override replaces them all."""
+    output_function: str | None = None
+    """The output tool whose result was not its arguments, so code that no policy covers made it."""
     usage: Usage
     seconds: float | None = None
     question: str = ""

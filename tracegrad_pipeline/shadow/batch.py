@@ -11,6 +11,8 @@ from tracegrad_pipeline.shadow.request import ShadowRequest
 
 IN_FLIGHT = 3
 Grade = Literal["completed", "deterministic_failed", "execution_failed", "unreplayable"]
+# A failed check can be marked too, because a person's mark outranks it.
+MARKABLE = ("completed", "deterministic_failed")
 
 
 class Answer(Record):
@@ -63,9 +65,8 @@ class Batch(StoredRecord):
 
     @property
     def markable(self) -> list[str]:
-        """A failed check is in the queue too, because a person's mark outranks it."""
         outcomes = [sample.outcome for sample in self.samples if sample.outcome]
-        graded = [each for each in outcomes if each.grade in ("completed", "deterministic_failed")]
+        graded = [each for each in outcomes if each.grade in MARKABLE]
         return [each.result_session_id for each in graded if each.result_session_id]
 
     def with_sample(self, session_id: str, **changes: object) -> "Batch":

@@ -7,7 +7,7 @@ from jinja2 import Template
 from pydantic import JsonValue
 
 from tracegrad_pipeline.errors import InvalidInput
-from tracegrad_pipeline.sessions.trace import Recording
+from tracegrad_pipeline.sessions.trace import ModelCall, Recording
 from tracegrad_pipeline.shadow.batch import Answer, Prompt
 from tracegrad_pipeline.shadow.checks import pointed
 from tracegrad_pipeline.shadow.labels import Execution
@@ -73,16 +73,20 @@ def is_model(asked: str, served: str) -> bool:
     return bool(re.fullmatch(rf"(?:.*[/:])?(?:{stems})(?:[-@](?:\d{{3,}}[\d-]*|latest))?", served))
 
 
-def unconfirmed(result: Recording, prompt: Prompt, model: str | None) -> str | None:
+def _used(model: str, call: ModelCall, recorded_model: str | None) -> bool:
+    served, requested = call.model or "", call.requested_model or ""
+    # An alias is served under another name. Then it is enough that this is neither the old model nor the agent's own.
+    unchanged = served in (recorded_model or "").split("+") or is_model(requested, served)
+    return is_model(model, served) or is_model(model, requested) or not unchanged
+
+
+def unconfirmed(result: Recording, prompt: Prompt, model: str | None, recorded_model: str | None) -> str | None:
     """Why the replay's own nodes do not show the candidate at work."""
     calls = result.trace.root_calls
     if not calls:
         return "the replay recorded no root model call, so the candidate cannot be confirmed"
     served = [call for call in calls if call.model]
-    if model and not (
-        served
-        and all(is_model(model, call.model or "") or is_model(model, call.requested_model or "") for call in served)
-    ):
+    if model and not (served and all(_used(model, call, recorded_model) for call in served)):
         actual = listing(call.model or "" for call in served)
         return f"the candidate model {model} was not used: the replay was served by {actual}"
     user_prompt = {trimmed_hash(result.user_prompt or "")}

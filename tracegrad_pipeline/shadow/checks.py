@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 import jsonpointer
-from jinja2 import TemplateSyntaxError
+from jinja2 import TemplateSyntaxError, meta
 from jsonschema import SchemaError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
@@ -21,8 +21,9 @@ from tracegrad_pipeline.sessions.readiness import Evaluator
 from tracegrad_pipeline.sessions.trace import Evaluation
 from tracegrad_pipeline.shadow.rendering import SANDBOX
 from tracegrad_pipeline.shadow.steps import EvaluatorCheck
-from tracegrad_pipeline.text import as_text, one_line
+from tracegrad_pipeline.text import as_text, listing, one_line
 
+_NAMES = {"output", "text", "inputs", "labels", "vars", "steps", "run_id"}
 OutputCheck = Callable[[JsonValue, Mapping[str, JsonValue]], str | None]
 
 
@@ -47,6 +48,10 @@ def expression_check(source: str) -> OutputCheck:
         expression = SANDBOX.compile_expression(source, undefined_to_none=False)
     except TemplateSyntaxError as error:
         raise InvalidInput(f"The check `{source}` is not a Jinja expression: {error.message}") from error
+
+    # Caught now, because an error is a failure: a typo would label every session 0.
+    if unknown := meta.find_undeclared_variables(SANDBOX.parse(f"{{{{ {source} }}}}")) - _NAMES:
+        raise InvalidInput(f"The check `{source}` uses {listing(unknown)}. It can use: {listing(_NAMES)}.")
 
     def check(output: JsonValue, context: Mapping[str, JsonValue]) -> str | None:
         try:

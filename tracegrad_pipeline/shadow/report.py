@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tracegrad_pipeline.records import Record
-from tracegrad_pipeline.shadow.batch import Batch, Grade, Outcome, Sample
+from tracegrad_pipeline.shadow.batch import MARKABLE, Batch, Grade, Outcome, Sample
 from tracegrad_pipeline.shadow.buckets import Bucket
 from tracegrad_pipeline.shadow.labels import VALUES, LabelSource, Mark, Marks, accuracy, label
 from tracegrad_pipeline.shadow.request import Mode, Tools
@@ -29,7 +29,7 @@ class Row(Record):
 
     @property
     def markable(self) -> bool:
-        return self.status in ("completed", "deterministic_failed")
+        return self.status in MARKABLE
 
     @property
     def awaits_mark(self) -> bool:
@@ -77,7 +77,7 @@ def queue_url(dashboard_url: str, agent_id: str, queue_id: str) -> str:
 
 def _row(sample: Sample, marks: Marks) -> Row:
     outcome = sample.outcome or Outcome(grade="unreplayable")
-    markable = outcome.grade in ("completed", "deterministic_failed")
+    markable = outcome.grade in MARKABLE
     mark = marks.sessions.get(outcome.result_session_id or "") if markable else None
     graded = label(mark, check_failed=outcome.grade == "deterministic_failed")
     return Row(

@@ -67,6 +67,7 @@ def require_safe(agents: Collection[str], safe_agents: Collection[str]) -> None:
     require_enabled(safe_agents)
     if unsafe := sorted({_EXECUTOR + agent_name(agent) for agent in agents if not is_safe(agent, safe_agents)}):
         raise Forbidden(
-            f"Not in replay.safe_agents: {', '.join(unsafe)}. Both the recorded and the candidate agent must be "
+            f"Not in replay.safe_agents: {', '.join(unsafe)}. It lists {', '.join(safe_agents)}. Check the spelling. "
+            "Both the recorded and the candidate agent must be "
             "listed in tracegrad.toml. List an agent only if its tools only read."
         )

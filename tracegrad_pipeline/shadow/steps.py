@@ -1,12 +1,20 @@
 """A [steps.NAME] table of tracegrad.toml."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import AfterValidator, Field, JsonValue
 
 from tracegrad_pipeline.records import StrictRecord
 
-Pointer = Annotated[str, Field(pattern=r"^(/([^~/]|~[01])*)*$")]
+
+def _pointer(text: str) -> str:
+    if not re.fullmatch(r"(/([^~/]|~[01])*)*", text):
+        raise ValueError("give a JSON pointer, such as /confidence")
+    return text
+
+
+Pointer = Annotated[str, AfterValidator(_pointer)]
 Seconds = Annotated[float, Field(gt=0, le=3600)]
 
 

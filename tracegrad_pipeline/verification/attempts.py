@@ -27,11 +27,18 @@ class Attempt(StoredRecord):
     def usable_runs(self) -> list[ExperimentRun]:
         return self.runs[:1] + [run for run in self.runs[1:] if run.useful]
 
+    @property
+    def live_tool_stops(self) -> list[Stop]:
+        return [stop for stop in self.stops.values() if stop.cause == "live_tool"]
+
+    @property
+    def dead(self) -> bool:
+        """Its first run gave nothing, or a tool was reached. Only --rerun pays for more."""
+        return bool(self.live_tool_stops) or not all(run.useful for run in self.runs[:1])
+
     def missing(self, wanted: int) -> int:
-        """How many more runs must be paid for. A first run that gave nothing is not repeated."""
-        if self.runs and not self.runs[0].useful:
-            return 0
-        return max(0, wanted - len(self.usable_runs))
+        """How many more runs must be paid for."""
+        return 0 if self.dead else max(0, wanted - len(self.usable_runs))
 
 
 def split_twins(runs: Sequence[ExperimentRun]) -> tuple[list[ExperimentRun], list[ExperimentRun]]:
@@ -71,8 +78,12 @@ def reconcile(attempt: Attempt, on_server: Sequence[ExperimentRun], wanted: int)
         spare = [run for run in spare if run not in newer]
     elif newer:
         earlier = [run for run in survivors if run.useful and run.id not in attempt.superseded]
-        adopted = earlier[-wanted:] if newer[-1].useful else newer[-1:]
-        return attempt.model_copy(update={"runs": adopted, "awaiting_repeat": False, "concluded": False})
+        # The newest decides, since it may be someone's rerun; those before it serve as repeats.
+        adopted = earlier[::-1][:wanted] if newer[-1].useful else newer[-1:]
+        stops = {run.id: attempt.stops[run.id] for run in adopted if run.id in attempt.stops}
+        return attempt.model_copy(
+            update={"runs": adopted, "stops": stops, "awaiting_repeat": False, "concluded": False}
+        )
     return attempt.model_copy(update={"runs": attempt.runs + spare[::-1][: attempt.missing(wanted)]})
 
 
@@ -82,7 +93,7 @@ def renew(attempt: Attempt, on_server: Sequence[ExperimentRun], request: str) ->
         return attempt
     unread_rerun = attempt.rerun_request is not None and not attempt.concluded
     resumable = any(run.running for run in attempt.runs) or (
-        unread_rerun and not any(run.abandoned for run in attempt.runs[:1])
+        unread_rerun and not attempt.live_tool_stops and not any(run.abandoned for run in attempt.runs[:1])
     )
     if resumable:
         return attempt.model_copy(update={"rerun_request": request})

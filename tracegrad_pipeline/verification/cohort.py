@@ -14,14 +14,19 @@ from tracegrad_pipeline.verification.run import Cohort
 
 MAX_COHORT_SIZE = 20_000
 
-Cause = Literal["another_prompt", "unreadable", "lost_conversation", "conflicting_tools", "failed_tool"]
+Cause = Literal["another_prompt", "unreadable", "lost_conversation", "conflicting_tools", "failed_tool", "cut_result"]
 CAUSES: dict[Cause, str] = {
     "another_prompt": "ran under another system prompt than the baseline",
     "unreadable": "did not record the root system prompt whole",
     "lost_conversation": "continued a conversation that the session's inputs do not hold",
     "conflicting_tools": "made a tool call that the cohort answered in conflicting ways",
     "failed_tool": "had a tool call fail, which history cannot serve",
+    "cut_result": "has a tool call that the adapter redacted or cut, which history cannot serve",
 }
+SEVERAL_PARTS = (
+    "The agent sends its system prompt in several parts, and an override replaces them all, so a replay would "
+    "also lose the parts that are not in your file. Move them all into the file, and pass it as --prompt."
+)
 
 
 class Outlook(Record):
@@ -62,6 +67,8 @@ def assess(baselines: Sequence[Trace], baseline_prompt_hash: str, *, restores_co
             at_risk[baseline.session_id] = "conflicting_tools"
         elif any(call.error for call in baseline.tool_calls):
             at_risk[baseline.session_id] = "failed_tool"
+        elif any(call.result_hash is None for call in baseline.tool_calls):
+            at_risk[baseline.session_id] = "cut_result"
     return Outlook(total=len(baselines), incomparable=incomparable, at_risk=at_risk)
 
 
@@ -100,6 +107,17 @@ def instructions_problems(baselines: Sequence[Trace]) -> list[str]:
         "not remove those: the model would get the old prompt and the candidate, while the recording shows "
         "only the candidate. Use `system_prompt=` and record a fresh cohort; or pass no instructions while "
         "KITARU_REPLAY_ID is set, and say so in tracegrad.toml: [kitaru] drops_instructions = true"
+    ]
+
+
+def output_function_problems(baselines: Sequence[Trace]) -> list[str]:
+    tools = [baseline.output_function for baseline in baselines if baseline.output_function]
+    if not tools:
+        return []
+    return [
+        f"{counted(len(tools), 'session')} ended in a PydanticAI output function ({listing(tools)}). No tool policy "
+        "covers those, so a replay would run it for real. If it has no side effects, or skips them while "
+        "KITARU_REPLAY_ID is set, say so in tracegrad.toml: [kitaru] pure_output_functions = true"
     ]
 
 

@@ -48,6 +48,8 @@ def _history_miss(baseline: Trace, result: Trace, _: Expectation) -> str | None:
             own = [recorded for recorded in baseline.tool_calls if recorded.key == call.key]
             if failure := next((recorded.error for recorded in own if recorded.error), None):
                 return f"{call.shown} has no result to serve: the baseline's own call failed ({failure})"
+            if any(recorded.result_hash is None for recorded in own):
+                return f"{call.shown} cannot be served: the adapter redacted or cut the baseline's call"
             if own or call.outcome == "interrupted":
                 return f"{call.shown} could not be served from history: {call.error}"
             return f"{call.shown} was never recorded in this cohort"
@@ -66,7 +68,7 @@ def _override_scope(baseline: Trace, result: Trace, expected: Expectation) -> st
             return f"the {side}'s {reason}"
     for call in result.model_calls:
         if call.root and call.prompt_hash != expected.sent_prompt_hash:
-            return f"root call {call.path} did not receive the candidate; the agent ignored the override"
+            return f"root call {call.path} lacks the candidate; the agent ignored the override, or altered it"
         if not call.root and (change := _nested_prompt_change(call, baseline, expected)):
             return f"nested call {call.path} {change}"
     return None

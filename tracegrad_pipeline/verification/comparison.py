@@ -25,6 +25,7 @@ from tracegrad_pipeline.verification.result import (
 from tracegrad_pipeline.verification.rows import evaluations_by_session, session_rows
 from tracegrad_pipeline.verification.run import Experiment, Run
 from tracegrad_pipeline.verification.scoring import Reading, paired
+from tracegrad_pipeline.verification.stopping import live_tool_message
 
 
 def compare(
@@ -49,7 +50,7 @@ def compare(
     control_rows = read(control, run.baseline) if control else None
     noise = None
     if repeat_rows or control_rows:
-        rows = with_steadiness(rows, repeat_rows, control_rows)
+        rows = with_steadiness(rows, repeat_rows, control_rows, deciding)
         noise = summarise_noise(rows, control.run.id if control else None)
 
     def having(outcome: Outcome) -> list[str]:
@@ -59,7 +60,7 @@ def compare(
     every_row = [row for each in (rows, *repeat_rows, control_rows or []) for row in each]
     reason = _failure_reason(results, every_row, len(compared), len(rows), min_comparable)
     if reason:
-        reason += f" Once the cause is mended, pay for a fresh attempt: tracegrad verify --run {run.id} --rerun"
+        reason += f" To pay for a fresh attempt, once any cause is mended: tracegrad verify --run {run.id} --rerun"
     measures = [_measure(name, reading, compared) for name, reading in readings.items()]
     evaluator_name, _, evaluation = deciding.rpartition("/")
     evaluators = experiment.target.evaluators
@@ -114,10 +115,10 @@ def compare(
 def _failure_reason(
     results: ReplayResults, every_row: Sequence[SessionRow], compared: int, total: int, min_comparable: float
 ) -> str | None:
-    if live := next((row for row in every_row if row.kind == "LIVE_TOOL_CALL"), None):
-        return f"A tool was reached in session #{live.number}: {live.detail}."
     if stop := next(iter(results.live_tool_stops), results.primary.stop):
         return stop.message
+    if live := next((row for row in every_row if row.kind == "LIVE_TOOL_CALL"), None):
+        return live_tool_message(live.number, live.detail)
     if results.primary.run.abandoned:
         return "The experiment run was cancelled."
     needed = needed_sessions(total, min_comparable)

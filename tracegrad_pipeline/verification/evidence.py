@@ -80,7 +80,7 @@ class RunEvidence(StoredRecord):
 
     @property
     def reached_a_tool(self) -> bool:
-        return any(call.outcome == "ran" for each in self.replays if each.result for call in each.result.tool_calls)
+        return self.stop is not None and self.stop.cause == "live_tool"
 
 
 class ReplayResults(StoredRecord):

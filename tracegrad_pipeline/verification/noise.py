@@ -2,31 +2,55 @@
 
 from collections.abc import Sequence
 
-from tracegrad_pipeline.verification.result import ControlCounts, Noise, Outcome, SessionRow, Steadiness
+from tracegrad_pipeline.verification.result import ControlCounts, Noise, Outcome, ScorePair, SessionRow, Steadiness
 
 _CHANGES = ("improved", "regressed", "unchanged")
 
 
-def steadiness(repeats: Sequence[Outcome], control: Outcome | None) -> Steadiness | None:
-    """None for a session that never moved."""
-    compared = {outcome for outcome in repeats if outcome in _CHANGES}
-    if len(compared) > 1 or control in ("improved", "regressed"):
-        return "flaky"
-    if compared <= {"unchanged"}:
+def _flipped(pair: ScorePair) -> bool:
+    return {pair.baseline.passed, pair.candidate.passed} == {True, False}
+
+
+def _moved_by(pair: ScorePair) -> float:
+    return abs((pair.candidate.score or 0) - (pair.baseline.score or 0))
+
+
+def _explains(control: ScorePair, repeats: Sequence[ScorePair]) -> bool:
+    """A judge's score always wobbles a little, and that must not excuse a lost pass or a far larger move."""
+    if control.change == "unchanged":
+        return False
+    if _flipped(control) or repeats[0].change == "unchanged":
+        return True
+    return not all(map(_flipped, repeats)) and _moved_by(control) >= min(map(_moved_by, repeats)) / 2
+
+
+def steadiness(repeats: Sequence[ScorePair | None], controls: Sequence[ScorePair | None]) -> Steadiness | None:
+    """A pair is None where that run could not be compared. Returns None for a session that never moved."""
+    compared = list(filter(None, repeats))
+    if not compared:
         return None
-    every_run_compared = set(repeats) == compared and control in (None, "unchanged")
-    return "steady" if every_run_compared else "unconfirmed"
+    if len({pair.change for pair in compared}) > 1 or any(_explains(each, compared) for each in controls if each):
+        return "flaky"
+    if compared[0].change == "unchanged":
+        return None
+    return "steady" if all([*repeats, *controls]) else "unconfirmed"
 
 
 def with_steadiness(
-    rows: Sequence[SessionRow], repeats: Sequence[Sequence[SessionRow]], control: Sequence[SessionRow] | None
+    rows: Sequence[SessionRow],
+    repeats: Sequence[Sequence[SessionRow]],
+    control: Sequence[SessionRow] | None,
+    measure: str,
 ) -> list[SessionRow]:
     """All sequences hold the same sessions in the same order."""
     marked = []
     for index, row in enumerate(rows):
-        outcomes = [row.outcome, *(repeat[index].outcome for repeat in repeats)]
-        unprompted = control[index].outcome if control else None
-        found = {"repeats": outcomes, "control": unprompted, "steadiness": steadiness(outcomes, unprompted)}
+        replays, controls = [row, *(repeat[index] for repeat in repeats)], [control[index]] if control else []
+        found = {
+            "repeats": [each.outcome for each in replays],
+            "control": controls[0].outcome if controls else None,
+            "steadiness": steadiness(*([each.scores.get(measure) for each in runs] for runs in (replays, controls))),
+        }
         marked.append(row.model_copy(update=found))
     return marked
 

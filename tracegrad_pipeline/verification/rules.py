@@ -75,5 +75,5 @@ def tripped_rules(rules: Sequence[str], result: VerificationResult) -> list[str]
         if amount is None:
             tripped.append(f"{rule.text}: the paired sessions have no such figure, so it cannot be shown to hold")
         elif exceeds(amount, rule.limit):
-            tripped.append(f"{rule.text}: found {amount:.4g}")
+            tripped.append(f"{rule.text}: found {amount:{'.1%' if rule.kind in _SHARES else '.4g'}}")
     return tripped

@@ -58,6 +58,10 @@ class Run(StoredRecord):
     def in_place(self) -> bool:
         return self.prompt_file == self.candidate_file
 
+    def accepts_reading(self, by_run: str, measure: str) -> bool:
+        """Runs of one text share a verification, unless this one asks another evaluation to decide."""
+        return by_run == self.id or self.evaluation in (None, measure, measure.rpartition("/")[2])
+
     @property
     def baseline_hash(self) -> str:
         return prompt_hash(self.baseline)

@@ -22,6 +22,10 @@ def expected_comparable(baselines: Sequence[Trace], outlook: Outlook, min_compar
     return safe if len(safe) >= needed_sessions(outlook.total, min_comparable) else possible
 
 
+def live_tool_message(number: int, detail: str | None) -> str:
+    return f"A tool was reached in session #{number}: {detail}."
+
+
 class Sentry:
     """Inspects replays as their agents finish."""
 
@@ -61,8 +65,7 @@ class Sentry:
 
     def verdict(self, *, agents_left: int) -> Stop | None:
         if self._live:
-            message = f"A tool was reached in session #{self._live.number}: {self._live.detail}."
-            return Stop(cause="live_tool", message=message)
+            return Stop(cause="live_tool", message=live_tool_message(self._live.number, self._live.detail))
         # With every agent run paid for, cancelling would save little and lose the answer.
         if not agents_left:
             return None

@@ -40,6 +40,8 @@ def create_app(store: Store, token: str | None) -> FastAPI:
 
     @app.exception_handler(RequestValidationError)
     def invalid(request: Request, error: RequestValidationError) -> Response:
-        return refused(request, InvalidInput(printable("; ".join(map(explain, error.errors())))))
+        # A selector with a mistake also fails to be "current", which helps nobody.
+        causes = [each for each in error.errors() if not str(each["loc"][-1]).startswith("literal[")]
+        return refused(request, InvalidInput(printable("; ".join(map(explain, causes)))))
 
     return app

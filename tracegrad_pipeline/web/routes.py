@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 import prometheus_client
 from fastapi import APIRouter, Depends, Response
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from tracegrad_pipeline.project.batches import all_batches
 from tracegrad_pipeline.project.settings import load_settings
@@ -26,9 +26,11 @@ class CandidateBody(StrictRecord):
 
 
 class ReplayBody(StrictRecord):
+    model_config = ConfigDict(defer_build=False)
+
     bucket: Literal["current"] | Selector = "current"
     candidate: CandidateBody = Field(default_factory=CandidateBody)
-    mode: Mode
+    mode: Mode | None = Field(None, description="rerender if there is a template, else rendered.")
     k: int = Field(DEFAULT_K, ge=1, le=MAX_K, strict=True)
     tools: Tools = "live"
 

@@ -7,16 +7,22 @@ from tracegrad_pipeline.ports import VerificationBackend
 from tracegrad_pipeline.project.store import Store, read_record
 from tracegrad_pipeline.verification.evidence import ExperimentRun
 from tracegrad_pipeline.verification.run import Experiment, Run
+from tracegrad_pipeline.workflows.proposing import Proposal
 
 
 def cancel_replays(backend: VerificationBackend, store: Store, run: Run) -> list[str]:
-    """The ids of the experiment runs that were cancelled, the control's included."""
+    """The ids of the experiment runs that were cancelled."""
     if run.target is None or run.target.agent_version_id is None:
         return []
     agent = backend.agent_version(run.target.agent_version_id)
+    # Other runs share the control, so it is stopped only if this run asked for it.
+    prompts = [run.candidate]
+    with suppress(StoreError):
+        asked = read_record(store.asset_path(run.id, "proposal"), Proposal)
+        prompts += [run.baseline] if asked and asked.options.control else []
     found = [
         each
-        for prompt in (run.candidate, run.baseline)
+        for prompt in prompts
         for each in backend.experiment_runs(Experiment(prompt=prompt, target=run.target, agent=agent))
     ]
     # If the run spec was edited meanwhile, the fingerprint no longer leads to the run that we started.

@@ -10,6 +10,7 @@ from tracegrad_pipeline.verification.evidence import ReplayResults
 from tracegrad_pipeline.verification.result import Excerpts, Verification, VerificationSummary
 from tracegrad_pipeline.verification.run import TOOL_POLICY, verification_id
 from tracegrad_pipeline.verification.scoring import Reading, deciding_measure, measure_name
+from tracegrad_pipeline.workflows.naming import require_known_measures, scored_measures
 from tracegrad_pipeline.workflows.proposing import Proposal
 from tracegrad_pipeline.workflows.validation import ValidatedCohort
 
@@ -21,6 +22,9 @@ class Conclusion(StoredRecord):
 
 def _readings(store: Store, proposal: Proposal, results: ReplayResults) -> dict[str, Reading]:
     measures = set(map(measure_name, results.primary.evaluations))
+    require_known_measures(
+        proposal.options, proposal.evaluators, scored_measures(proposal.target.evaluators, results.primary.evaluations)
+    )
     evaluator, named = proposal.target.evaluators[0].name, proposal.options.evaluation
     if named is None and sum(measure.startswith(f"{evaluator}/") for measure in measures) > 1:
         earlier = newest_verification(store, proposal.run, proposal.run.candidate_hash, VerificationSummary)

@@ -18,15 +18,16 @@ class Order(Record):
     runs: int = 1
     rerun_request: str | None = None
     is_control: bool = False
+    """A control is kept for later candidates, and replaced only if it gave nothing."""
+    despite_live_tool: bool = False
+    """A control that reached a tool would reach it again, so only --rerun replaces that one."""
 
 
 def _current(order: Order, attempt: Attempt, on_server: list[ExperimentRun]) -> Attempt:
     attempt = reconcile(attempt, on_server, order.runs)
-    # A control is kept for later candidates, and replaced only if it gave nothing.
-    wasted = bool(attempt.runs) and not attempt.runs[0].useful
-    if order.rerun_request and (wasted or not order.is_control):
-        return renew(attempt, on_server, order.rerun_request)
-    return attempt
+    if order.is_control and (not attempt.dead or (attempt.live_tool_stops and not order.despite_live_tool)):
+        return attempt
+    return renew(attempt, on_server, order.rerun_request) if order.rerun_request else attempt
 
 
 def survey(backend: VerificationBackend, store: Store, order: Order) -> Attempt:

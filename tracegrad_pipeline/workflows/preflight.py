@@ -33,6 +33,7 @@ def _orders(proposal: Proposal, agent: AgentVersion) -> tuple[Order, Order]:
         experiment=Experiment(prompt=run.baseline, target=proposal.target, agent=agent),
         rerun_request=proposal.request_id if options.control else None,
         is_control=True,
+        despite_live_tool=options.rerun,
     )
     return candidate, control
 
@@ -40,7 +41,7 @@ def _orders(proposal: Proposal, agent: AgentVersion) -> tuple[Order, Order]:
 def _plan(backend: VerificationBackend, store: Store, proposal: Proposal, agent: AgentVersion, dashboard: str) -> Plan:
     candidate, control = _orders(proposal, agent)
     attempt = survey(backend, store, candidate)
-    wants_control = proposal.options.control and all(run.useful for run in attempt.runs[:1])
+    wants_control = proposal.options.control and not attempt.dead
     return Plan(
         proposal=proposal,
         dashboard_url=dashboard,

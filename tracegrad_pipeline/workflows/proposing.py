@@ -14,12 +14,12 @@ from tracegrad_pipeline.records import StoredRecord
 from tracegrad_pipeline.sessions.readiness import Evaluator
 from tracegrad_pipeline.sessions.trace import Evaluation
 from tracegrad_pipeline.text import listing
-from tracegrad_pipeline.verification.cohort import commonest_prompt, size_problems
+from tracegrad_pipeline.verification.cohort import SEVERAL_PARTS, commonest_prompt, size_problems
 from tracegrad_pipeline.verification.run import Cohort, Run, Target, require_a_change
-from tracegrad_pipeline.verification.scoring import deciding_measure, measure_name
+from tracegrad_pipeline.verification.scoring import deciding_measure
+from tracegrad_pipeline.workflows.naming import require_known_evaluators, scored_measures
 from tracegrad_pipeline.workflows.traces import read_baselines, recorded_prompt
 
-_SCORE_SAMPLE = 300
 _SET_UP = (
     "To verify, point tracegrad at Kitaru (KITARU_API_URL, or `kitaru login`), start a worker where your agent "
     "runs, and name a cohort: tracegrad run --prompt FILE --candidate FILE --cohort NAME"
@@ -45,7 +45,9 @@ def _scorer(backend: VerificationBackend, cohort: Cohort, scores: list[Evaluatio
     if len(names) == 1:
         return f"{scores[0].evaluator}@{max(score.evaluator_version for score in scores)}"
     found = "Several evaluators have" if names else "No evaluator has"
-    choices = listing(names or backend.evaluator_names().values())
+    choices = listing(
+        names or (name for name in backend.evaluator_names().values() if not name.startswith("tracegrad-"))
+    )
     raise Refusal(f"{found} scored {cohort.label}. Choose with --evaluator NAME: {choices}.")
 
 
@@ -55,16 +57,15 @@ def _resolve_target(backend: VerificationBackend, settings: Settings, options: O
     cohort = backend.cohort(options.cohort)
     refuse_if_any(size_problems(cohort) if cohort.size else [])
     session_ids = [session.id for session in backend.cohort_sessions(cohort)]
-    scores = backend.stored_evaluations(session_ids[:_SCORE_SAMPLE] if options.evaluator else session_ids)
+    scores = backend.stored_evaluations(session_ids)
     evaluators = [
         _evaluator(backend, settings, each) for each in options.evaluator or [_scorer(backend, cohort, scores)]
     ]
     if len({each.name for each in evaluators}) < len(evaluators):
         raise InvalidInput("An evaluator is named twice. Name one version of each.")
-    known = [score for score in scores if any(each.gave(score) for each in evaluators)]
-    if len({score.evaluator for score in known}) == len(evaluators):
-        # Asked now where the cohort's scores already show the choices; otherwise after the run, for free.
-        deciding_measure(options.evaluation, evaluators[0].name, set(map(measure_name, known)))
+    require_known_evaluators(backend, settings.evaluators, evaluators)
+    # Asked now where the cohort's scores already show the choices; otherwise after the run, for free.
+    deciding_measure(options.evaluation, evaluators[0].name, scored_measures(evaluators, scores))
     return Target(cohort=cohort, agent_version_id=backend.cohort_agent_version(cohort), evaluators=evaluators)
 
 
@@ -93,6 +94,8 @@ def _recorded_baseline(backend: VerificationBackend, store: Store, cohort: Cohor
     commonest = commonest_prompt(read_baselines(backend, store, cohort, observer))
     if commonest is None:
         raise Refusal(f"No system prompt can be read from {cohort.label}. Name the baseline with --prompt FILE.")
+    if commonest[0].prompt_parts > 1:
+        raise Refusal(f"The recorded prompt cannot be the baseline. {SEVERAL_PARTS}")
     observer.notice(f"The baseline is the prompt that {commonest[1]} of {cohort.size} sessions recorded.")
     return recorded_prompt(backend, store, commonest[0])
 
@@ -180,4 +183,5 @@ def propose(
     if run.target is None:
         raise Refusal(f"{run_id} has no backend: it names no cohort. {_SET_UP}")
     _require_same_run(store, run, run.target, asked)
+    require_known_evaluators(backend, settings.evaluators, run.target.evaluators)
     return Proposal(run=run, target=run.target, options=options, evaluators=settings.evaluators, request_id=request_id)

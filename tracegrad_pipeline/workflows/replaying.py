@@ -9,7 +9,7 @@ from tracegrad_pipeline.project.attempt_log import AttemptLog
 from tracegrad_pipeline.project.store import Store
 from tracegrad_pipeline.verification.attempts import Attempt
 from tracegrad_pipeline.verification.comparability import obstacle
-from tracegrad_pipeline.verification.evidence import ExperimentRun, ReplayResults, RunEvidence
+from tracegrad_pipeline.verification.evidence import ExperimentRun, ReplayResults, RunEvidence, Stop
 from tracegrad_pipeline.workflows import preflight
 from tracegrad_pipeline.workflows.launching import Order, ensure_run, survey
 from tracegrad_pipeline.workflows.validation import ValidatedCohort, assess_cohort
@@ -113,7 +113,7 @@ def collect_replays(
     repeats: list[RunEvidence] = []
     control = None
     has_extras = options.repeat > 1 or options.control or len(attempt.runs) > 1 or attempt.controlled
-    if has_extras and not collector.halted and not collector.hopeless(primary):
+    if has_extras and not attempt.dead and not collector.hopeless(primary):
         _require_current(attempt, first)
         # What an earlier command paid for stays in the report without being asked for again.
         order = plan.candidate.model_copy(update={"rerun_request": None})
@@ -122,22 +122,17 @@ def collect_replays(
             if repeat is None:
                 break
             repeats.append(repeat)
-        if options.control or attempt.controlled:
+        if (options.control or attempt.controlled) and not log.read().dead:
             control = collector.extra(plan.control, 0, "Control", pay=options.control)
-    # A tool reached by the control is remembered here too, so that dropping --control cannot hide it.
-    control_stops = {control.run.id: control.stop} if control and control.stop else {}
-    log.update(
-        lambda current: {
-            "concluded": current.concluded or first.id not in current.superseded,
-            "controlled": current.controlled or control is not None,
-            "stops": current.stops | control_stops,
-        }
-    )
-    live_tool_stops = [stop for stop in log.read().stops.values() if stop.cause == "live_tool"]
+    if control:
+        log.update(lambda _: {"controlled": True})
+    if control and control.stop and control.reached_a_tool:
+        # Remembered here too, so that dropping --control cannot hide it.
+        log.record_stop(control.run.id, Stop(cause="live_tool", message=f"In the control: {control.stop.message}"))
     return ReplayResults(
         primary=primary,
         repeats=repeats,
         control=control,
-        live_tool_stops=live_tool_stops,
+        live_tool_stops=log.read().live_tool_stops,
         notes=collector.notes,
     )

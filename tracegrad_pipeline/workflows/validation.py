@@ -1,7 +1,11 @@
 """Reading the cohort once, and refusing a run that could not give an answer."""
 
-from tracegrad_pipeline.errors import refuse_if_any
+from contextlib import suppress
+
+from tracegrad_pipeline.errors import InvalidInput, refuse_if_any
 from tracegrad_pipeline.ports import Observer, VerificationBackend
+from tracegrad_pipeline.project.files import read_text
+from tracegrad_pipeline.project.settings import EvaluatorTable
 from tracegrad_pipeline.project.store import Store
 from tracegrad_pipeline.records import StoredRecord
 from tracegrad_pipeline.sessions.trace import Trace
@@ -12,7 +16,9 @@ from tracegrad_pipeline.verification.comparability import Expectation
 from tracegrad_pipeline.verification.cost import Estimate, budget_problems, estimate
 from tracegrad_pipeline.verification.history import conflicting_calls
 from tracegrad_pipeline.verification.stopping import recorded_pace_warning
+from tracegrad_pipeline.workflows.naming import named_measures, require_known_measures, scored_measures
 from tracegrad_pipeline.workflows.preflight import Plan
+from tracegrad_pipeline.workflows.proposing import Proposal
 from tracegrad_pipeline.workflows.traces import read_baselines, recorded_prompt
 
 _FRESH_COHORT = "record a fresh cohort under today's prompt (kitaru cohort create)"
@@ -49,8 +55,10 @@ def _prompt_advice(backend: VerificationBackend, store: Store, validated: Valida
             "the prompt looks rendered per session, and one override would replace it for all. "
             "Try its template with shadow replay: tracegrad shadow start STEP --template FILE"
         )
+    elif example.prompt_parts > 1:
+        return f"{shorten(diff, 4000)}\n{cohort.SEVERAL_PARTS}"
     else:
-        step = f"take the recorded prompt as the baseline (tracegrad run with no --prompt), or {_FRESH_COHORT}"
+        step = f"pass the prompt that was recorded as --prompt, or {_FRESH_COHORT}"
     return f"{shorten(diff, 4000)}\nNext: {step}."
 
 
@@ -91,16 +99,42 @@ def assess_cohort(backend: VerificationBackend, store: Store, plan: Plan, baseli
     refuse_if_any(
         cohort.uncovered_tool_problems(baselines, options.instrumented_agents)
         + ([] if options.drops_instructions else cohort.instructions_problems(baselines))
+        + ([] if options.pure_output_functions else cohort.output_function_problems(baselines))
         + _reach_problems(backend, store, validated)
         + budget_problems(validated.estimate, options.max_cost)
     )
     return validated
 
 
+def _changes_since(store: Store, proposal: Proposal) -> list[str]:
+    """A run never changes, which surprises whoever edits a file and verifies again."""
+    run, changed = proposal.run, []
+    with suppress(InvalidInput):
+        if run.candidate_file and read_text(store.root / run.candidate_file) != run.candidate:
+            changed.append(run.candidate_file)
+    for evaluator in proposal.target.evaluators:
+        if proposal.evaluators.get(evaluator.name, EvaluatorTable()).params != evaluator.params:
+            changed.append(f"[evaluators.{evaluator.name}] params")
+    return [
+        f"Warning: {what} changed after {run.id} was made, and this verifies what it was then. "
+        "For what it is now, make a new run: tracegrad run"
+        for what in changed
+    ]
+
+
 def validate_cohort(backend: VerificationBackend, store: Store, plan: Plan, observer: Observer) -> ValidatedCohort:
     baselines = read_baselines(backend, store, plan.proposal.target.cohort, observer)
     validated = assess_cohort(backend, store, plan, baselines)
-    for finding in validated.outlook.findings:
+    proposal = plan.proposal
+    names_measures = named_measures(proposal.options) or any(
+        table.evaluations for table in proposal.evaluators.values()
+    )
+    if names_measures and validated.estimate.runs:
+        scores = backend.stored_evaluations([baseline.session_id for baseline in baselines])
+        require_known_measures(
+            proposal.options, proposal.evaluators, scored_measures(proposal.target.evaluators, scores)
+        )
+    for finding in [*_changes_since(store, proposal), *validated.outlook.findings]:
         observer.notice(finding)
     slow = recorded_pace_warning(baselines, plan.proposal.options.start_limit_seconds)
     if slow and validated.estimate.runs:

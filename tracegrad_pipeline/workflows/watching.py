@@ -76,6 +76,8 @@ class Watch:
             if evidence.run.ended:
                 cache.put(evidence.run.id, evidence)
         self._remember(evidence.run)
+        if stop := evidence.stop:
+            self._log.record_stop(evidence.run.id, stop)
         return evidence
 
     def _remember(self, run: ExperimentRun) -> None:
@@ -144,7 +146,7 @@ class Watch:
         self._stop = stop
         # Recorded first, so that a crash keeps the reason; but nothing may hold up the cancellation.
         with suppress(StoreError, OSError):
-            self._log.update(lambda attempt: {"stops": attempt.stops | {self._run.id: stop}})
+            self._log.record_stop(self._run.id, stop)
         self._backend.cancel_run(self._run.id)
         self._observer.notice(stop.message)
         self._poll()
@@ -180,5 +182,5 @@ class Watch:
             replays=replays,
             evaluations=evaluations,
             aggregates=aggregates,
-            stop=self._stop,
+            stop=self._sentry.verdict(agents_left=0) or self._stop,
         )

@@ -12,11 +12,11 @@ from kitaru.api_models.v1.evaluator import EvaluatorListParams
 from kitaru.api_models.v1.filter import Filter
 from kitaru.api_models.v1.plugin import EvaluatorConfig
 from kitaru.api_models.v1.replay import ReplayResponse
-from kitaru.client import KitaruAPIClient, NotFoundError
+from kitaru.client import APIError, KitaruAPIClient
 from kitaru.client.dashboard_urls import get_dashboard_base_url
 
 from tracegrad_pipeline.errors import NotFound, Refusal
-from tracegrad_pipeline.integrations.kitaru.connection import Connection, collect
+from tracegrad_pipeline.integrations.kitaru.connection import Connection, collect, is_absence
 from tracegrad_pipeline.integrations.kitaru.filters import PAGE, in_chunks, where
 from tracegrad_pipeline.integrations.kitaru.readers.recording import read_recording
 from tracegrad_pipeline.integrations.kitaru.workers import worker_problems
@@ -117,9 +117,7 @@ class Catalog:
         address = self.connection.address
         # The info endpoint needs no credentials, so a second request tries them.
         account = self.connection.start(self.client.accounts.get_current())
-        info = self.connection.find(self.client.info.get())
-        if info is None:
-            raise Refusal(f"{address} is not a Kitaru 0.27 server. Check KITARU_API_URL: kitaru status")
+        info = self.connection.call(self.client.info.get())
         if info.version.split(".")[:2] != _SUPPORTED_MINOR:
             raise Refusal(
                 f"The server runs Kitaru {info.version}, and only 0.27 is supported. "
@@ -178,7 +176,9 @@ class Catalog:
         async def read(session_id: str) -> Recording | None:
             try:
                 return read_recording(await self.client.sessions.get_with_nodes(UUID(session_id)))
-            except NotFoundError:
+            except APIError as error:
+                if not is_absence(error):
+                    raise
                 return None
 
         return filter(None, self.connection.each(read, session_ids))

@@ -1,6 +1,7 @@
 """The SDK's asynchronous client behind blocking calls, with its errors turned into ours."""
 
 import os
+import re
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import Future
@@ -27,6 +28,11 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LOG_IN = "Set a valid KITARU_API_KEY, or run `kitaru login`."
+
+
+def is_absence(error: APIError) -> bool:
+    """A proxy's 404 must not read as a deleted session or run. Kitaru's own use these words."""
+    return error.status_code == 404 and bool(re.fullmatch(r"[^<]* was not found[^<]*", error.detail))
 
 
 async def collect(items: AsyncIterator[Item]) -> list[Item]:
@@ -125,8 +131,13 @@ class Connection:
         detail = "an HTML page" if error.detail.lstrip().startswith("<") else one_line(error.detail, 400)
         if status in (401, 403):
             return BackendError(f"Kitaru at {self.address} rejected the credentials ({status}). {_LOG_IN}")
-        if status == 404:
+        if is_absence(error):
             return NotFound(f"Kitaru at {self.address} answered 404: {detail}")
+        if status == 404:
+            return BackendUnavailable(
+                f"{self.address} answered 404 ({detail}), but not as Kitaru 0.27 does. "
+                "Check KITARU_API_URL, and any proxy in front of the server: kitaru status"
+            )
         if status >= 500 or status in (408, 429) or (status == 409 and "still in progress" in detail):
             return BackendUnavailable(f"Kitaru at {self.address} is unwell ({status}: {detail}). Try again shortly.")
         if status < 400:

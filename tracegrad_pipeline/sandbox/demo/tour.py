@@ -93,9 +93,8 @@ def tour(*, keep: bool, model: str | None) -> None:
         project = shutil.copytree(
             Path(__file__).with_name("project"), folder / "project", copy_function=shutil.copyfile
         )
-        _narrate("Starting PostgreSQL, Kitaru and a worker on loopback.")
+        _narrate("Starting PostgreSQL and Kitaru on loopback.")
         server = stack.enter_context(KitaruServer(stack.enter_context(running_postgres()), folder))
-        stack.enter_context(server.worker())
         sandboxed = server.environment()
         os.environ.clear()
         os.environ.update(sandboxed)
@@ -103,6 +102,8 @@ def tour(*, keep: bool, model: str | None) -> None:
         described = f"the model {model}" if model else "a scripted model (--model takes a real one)"
         _narrate(f"Recording a PydanticAI support agent with {described}.")
         sessions = seeding.record_cohort(kitaru, project, model)
+        # Only its own agent, so that with --keep it leaves yours to your worker.
+        stack.enter_context(server.worker(only_agent_version=kitaru.agent_version_id(seeding.AGENT)))
         _verify(project)
         _shadow(project, kitaru, sessions)
         if keep:

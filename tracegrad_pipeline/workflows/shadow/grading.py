@@ -14,6 +14,7 @@ from tracegrad_pipeline.project.settings import Settings
 from tracegrad_pipeline.sessions.readiness import Evaluator
 from tracegrad_pipeline.sessions.trace import Evaluation, Recording
 from tracegrad_pipeline.shadow import checks, steps
+from tracegrad_pipeline.text import listing
 
 
 def _schema(check: steps.SchemaCheck, root: Path) -> dict[str, JsonValue]:
@@ -75,8 +76,11 @@ class Grader:
     ) -> str | None:
         """The first check that fails ends the checking."""
         for evaluator, passed in self._verdicts(evaluations):
+            if passed is None:
+                names = listing(each.name for each in evaluations if evaluator.gave(each))
+                return f"evaluator {evaluator.label} gave no verdict; its evaluations: {names}"
             if not passed:
-                return f"evaluator {evaluator.label} " + ("gave no verdict" if passed is None else "did not pass it")
+                return f"evaluator {evaluator.label} did not pass it"
         for on_output in self._on_output:
             if failure := on_output(result.output, context):
                 return failure

@@ -55,7 +55,7 @@ class _Runner:
         if result is None or result.trace.error or not result.trace.finished or replay.status == "canceled":
             reason = (result and result.trace.error) or replay.error or "it was cancelled, or expired"
             return failed.model_copy(update={"reason": reason})
-        if doubt := unconfirmed(result, sample.prompt, self.batch.request.model):
+        if doubt := unconfirmed(result, sample.prompt, self.batch.request.model, self.batch.source_bucket.model):
             return failed.model_copy(update={"reason": doubt})
         grader = self._grader
         evaluations = self._backend.stored_evaluations([result.trace.session_id]) if grader.evaluators else []

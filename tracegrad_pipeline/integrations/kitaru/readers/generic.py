@@ -102,6 +102,12 @@ class Reader:
     def uses_instructions(self, node: Node) -> bool:
         return False
 
+    def prompt_parts(self, node: Node) -> int:
+        return 1
+
+    def output_function(self, last_call: Node) -> str | None:
+        return None
+
     def provider_side_tools(self, node: Node) -> list[str]:
         """Tools that a model call ran at the provider and that have no node of their own."""
         calls = objects(fields(node.attributes).get("provider_native_calls"))

@@ -43,6 +43,11 @@ def _sent(node: Node) -> list[dict[str, JsonValue]]:
     return objects(node.inputs[0]) if isinstance(node.inputs, list) and node.inputs else []
 
 
+def _system_blocks(sent: list[dict[str, JsonValue]]) -> list[JsonValue]:
+    content = sent[0].get("content") if sent[0].get("type") == "system" else ""
+    return content if isinstance(content, list) else [content]
+
+
 def _without_call_ids(value: JsonValue) -> JsonValue:
     if isinstance(value, list):
         return [_without_call_ids(item) for item in value]
@@ -86,14 +91,15 @@ class LangGraphReader(Reader):
         sent = _sent(node)
         if not sent or _CUT in sent[0]:
             return None
-        return text_of(sent[0].get("content")) if sent[0].get("type") == "system" else ""
+        return text_of(_system_blocks(sent)[:1])
 
     def messages(self, node: Node) -> list[Message] | None:
         sent = _sent(node)
         others = sent[1:] if sent and sent[0].get("type") == "system" else sent
         if not sent or not _whole(list(others)):
             return None
-        messages = []
+        # What middleware appends to the prompt survives an override, so it must stay the same like any message.
+        messages = [Message("system", block) for block in _system_blocks(sent)[1:]]
         for message in others:
             role = str(message.get("type"))
             messages.append(Message(_ROLES.get(role, role), message.get("content")))
@@ -117,7 +123,7 @@ class LangGraphReader(Reader):
 
     def result_hash(self, node: Node) -> str | None:
         envelope = fields(node.outputs)
-        if envelope.get("loss_reasons") not in (None, [], ["custom_redactor"]) or not _whole(node.outputs):
+        if envelope.get("replayable") is False or envelope.get("loss_reasons") or not _whole(node.outputs):
             return None
         return digest(_without_call_ids(envelope.get("payload", node.outputs)))
 

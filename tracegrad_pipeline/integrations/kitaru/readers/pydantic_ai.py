@@ -1,6 +1,9 @@
 """PydanticAI: the prompt is every system part plus `instructions`; the selector covers only the last part."""
 
-from kitaru.api_models.v1.session import SessionOrigin
+import json
+from contextlib import suppress
+
+from kitaru.api_models.v1.session import SessionOrigin, SessionStatus
 from kitaru.api_models.v1.session_node import NodeStatus
 from kitaru.api_models.v1.session_node import SessionNodeResponse as Node
 from pydantic import JsonValue
@@ -21,13 +24,33 @@ def _instructions(node: Node) -> JsonValue:
     return (given[-1] or given[0]) if given else None
 
 
+def _prompt_parts(node: Node) -> list[str]:
+    system = [part.get("content") for part in _parts(node) if part.get("part_kind") == "system-prompt"]
+    return [text for text in [*system, _instructions(node)] if isinstance(text, str) and text.strip()]
+
+
+def _argument_names(arguments: JsonValue) -> set[str]:
+    with suppress(ValueError):
+        return set(fields(json.loads(arguments) if isinstance(arguments, str) else arguments))
+    return set()
+
+
 class PydanticAIReader(Reader):
     def system_prompt(self, node: Node) -> str | None:
-        parts = _parts(node)
-        if not parts:
-            return None
-        system = [part.get("content") for part in parts if part.get("part_kind") == "system-prompt"]
-        return "\n\n".join(text for text in [*system, _instructions(node)] if isinstance(text, str) and text.strip())
+        return "\n\n".join(_prompt_parts(node)) if _parts(node) else None
+
+    def prompt_parts(self, node: Node) -> int:
+        return len(_prompt_parts(node))
+
+    def output_function(self, last_call: Node) -> str | None:
+        # The adapter neither records nor intercepts one. Plain structured output keeps its arguments'
+        # names, or comes wrapped in "response", so an output that shares none was made by a function.
+        for part in objects(fields(last_call.outputs).get("parts")):
+            tool, names = str(part.get("tool_name")), _argument_names(part.get("args")) - {"response"}
+            finished = self.session.status is SessionStatus.COMPLETED and tool.startswith("final_result")
+            if finished and names and not names & set(fields(self.session.outputs)):
+                return tool
+        return None
 
     def messages(self, node: Node) -> list[Message] | None:
         parts = _parts(node)

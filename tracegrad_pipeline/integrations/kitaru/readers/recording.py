@@ -57,6 +57,8 @@ def read_recording(full: SessionWithNodesResponse) -> Recording:
         message_count=len(messages or []),
         conversation_outside_inputs=_conversation_outside_inputs(messages or [], session),
         uses_instructions=any(map(reader.uses_instructions, root_nodes)),
+        prompt_parts=reader.prompt_parts(first) if first else 0,
+        output_function=reader.output_function(root_nodes[-1]) if root_nodes else None,
         usage=Usage(
             model_calls=len(replayable),
             root_calls=len(root_nodes),
