@@ -166,7 +166,13 @@ def test_the_ui_alone_makes_and_verifies_a_run(project, scene, page, tmp_path):
         page.get_by_role("button", name="Materialize all").click()
         page.get_by_text("Add a partition").click()
         page.get_by_placeholder("name", exact=True).fill("from-the-ui")
-        page.get_by_role("button", name="Save").click()
+        with page.expect_response(lambda response: "addDynamicPartition" in (response.request.post_data or "")):
+            page.get_by_role("button", name="Save").click()
+        # The dialog does not always select the partition that it has just added.
+        page.reload()
+        page.get_by_role("button", name="Materialize all").click()
+        page.get_by_role("dialog").get_by_text("All", exact=True).click()
+        expect(page.get_by_role("button", name="Launch 1 run")).to_be_visible()
         page.get_by_text("Config", exact=True).click()
         page.get_by_role("button", name="Add config").click()
         config = {
@@ -177,9 +183,10 @@ def test_the_ui_alone_makes_and_verifies_a_run(project, scene, page, tmp_path):
         }
         expect(page.get_by_text("No errors")).to_be_visible()
         page.locator(".CodeMirror").last.click()
-        page.keyboard.insert_text(json.dumps({"ops": {"proposal": {"config": config}}}))
-        expect(page.locator(".CodeMirror").last).to_contain_text(scene.cohort)
+        with page.expect_response(lambda response: scene.cohort in (response.request.post_data or "")):
+            page.keyboard.insert_text(json.dumps({"ops": {"proposal": {"config": config}}}))
         page.get_by_role("button", name="Save config").click()
+        expect(page.get_by_text("Config saved")).to_be_visible()
         page.get_by_role("button", name="Launch 1 run").click()
         wait_for(lambda: list(project.store.glob("verification/*.json")), 120)
         page.goto(f"{site}/assets/report?view=partitions&partition=from-the-ui")
