@@ -108,6 +108,9 @@ def test_cut_files_are_read_again_or_named(project, scene):
     attempt.write_text("{")
     assert f"{attempt} is damaged" in project("verify", code=1).err
     attempt.unlink()
+    (project.store / "dagster/history/runs.db").write_text("cut short" * 100)
+    assert "Dagster's database failed" in project("verify", code=1).err
+    shutil.rmtree(project.store / "dagster")
     assert project.verify() == result
     assert len(scene.runs()) == 1
 

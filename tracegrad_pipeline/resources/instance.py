@@ -8,9 +8,12 @@ from pathlib import Path
 
 import dagster as dg
 from filelock import BaseFileLock, FileLock, Timeout
+from sqlalchemy.exc import DBAPIError
 
+from tracegrad_pipeline.errors import StoreError
 from tracegrad_pipeline.project.files import write_atomically
 from tracegrad_pipeline.project.store import Store
+from tracegrad_pipeline.text import one_line
 
 # Capturing output would take over the terminal, and the assets print nothing.
 _NO_CAPTURE = {"module": "dagster.core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
@@ -47,9 +50,18 @@ def dagster_home(store: Store) -> Path:
     return home
 
 
-def open_instance(store: Store) -> dg.DagsterInstance:
+@contextmanager
+def open_instance(store: Store) -> Iterator[dg.DagsterInstance]:
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
-    return dg.DagsterInstance.local_temp(str(dagster_home(store)), overrides={"compute_logs": _NO_CAPTURE})
+    try:
+        home = dagster_home(store)
+        with dg.DagsterInstance.local_temp(str(home), overrides={"compute_logs": _NO_CAPTURE}) as instance:
+            yield instance
+    except DBAPIError as error:
+        raise StoreError(
+            f"Dagster's database failed: {one_line(str(error.orig))}. Nothing that was paid for is lost. Free some "
+            "disk space, or move a damaged .tracegrad/dagster away, and run the command again."
+        ) from error
 
 
 def _run_lock(path: Path) -> BaseFileLock:
