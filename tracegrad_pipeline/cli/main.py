@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -55,6 +57,8 @@ app.add_typer(shadow.app, name="shadow")
 
 
 def main() -> None:
+    # Sweeping every imported object on the way out would add a fifth to a quick refusal.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     with explaining_errors():
