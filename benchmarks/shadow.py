@@ -19,9 +19,7 @@ def measure(bench):
     old = SessionCreateRequest(agent_id=scene.agent_id, origin="recorded", status="completed", inputs="q", outputs="a")
     list(scene.connection.each(lambda _: scene.client.sessions.create(old), range(9800)))
     marked = scene.record(200, in_order=False)[::2]
-    queue = scene.kitaru.open_production_queue(scene.agent_id, marked)
-    for session in marked:
-        scene.kitaru.mark_in_queue(queue, session, "correct")
+    scene.mark(marked)
     project.settings(f'[replay]\nsafe_agents = ["kitaru:{scene.agent}"]')
     port = free_port()
     site, serving = f"http://127.0.0.1:{port}", project.spawn("serve", "--port", port)

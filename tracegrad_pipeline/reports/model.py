@@ -174,7 +174,7 @@ class Report:
         def severity(row: SessionRow) -> tuple[int, bool, bool, bool, float, int]:
             pair = row.scores.get(self.measure.name)
             flipped = pair is not None and pair.baseline.passed != pair.candidate.passed
-            size = abs((pair.candidate.score or 0) - (pair.baseline.score or 0)) if pair else 0
+            size = pair.moved_by if pair else 0
             rank = 0 if self.regressions(row) else _ORDER.index(row.outcome)
             return rank, row.outcome != "regressed", row.steadiness == "flaky", not flipped, -size, row.number
 

@@ -11,17 +11,13 @@ def _flipped(pair: ScorePair) -> bool:
     return {pair.baseline.passed, pair.candidate.passed} == {True, False}
 
 
-def _moved_by(pair: ScorePair) -> float:
-    return abs((pair.candidate.score or 0) - (pair.baseline.score or 0))
-
-
 def _explains(control: ScorePair, repeats: Sequence[ScorePair]) -> bool:
     """A judge's score always wobbles a little, and that must not excuse a lost pass or a far larger move."""
     if control.change == "unchanged":
         return False
     if _flipped(control) or repeats[0].change == "unchanged":
         return True
-    return not all(map(_flipped, repeats)) and _moved_by(control) >= min(map(_moved_by, repeats)) / 2
+    return not all(map(_flipped, repeats)) and control.moved_by >= min(pair.moved_by for pair in repeats) / 2
 
 
 def steadiness(repeats: Sequence[ScorePair | None], controls: Sequence[ScorePair | None]) -> Steadiness | None:

@@ -146,6 +146,10 @@ class ScorePair(Record):
     candidate: Score
     change: Change | None
 
+    @property
+    def moved_by(self) -> float:
+        return abs((self.candidate.score or 0) - (self.baseline.score or 0))
+
 
 class SessionRow(Record):
     session_id: str

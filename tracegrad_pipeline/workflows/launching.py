@@ -60,7 +60,7 @@ def ensure_run(
     with log.locked():
         on_server = _without_twins(backend, experiment)
         attempt = _current(order, log.read(), on_server)
-        if len(attempt.usable_runs) <= position and attempt.missing(position + 1):
+        if attempt.missing(position + 1):
             before_spending()
             attempt = attempt.model_copy(update={"awaiting_repeat": bool(attempt.runs)})
             log.write(attempt)

@@ -28,6 +28,11 @@ def require_ready(backend: ShadowBackend, agent: AgentVersion, evaluators: Seque
     refuse_if_any(agent_problems(agent) + backend.worker_problems(agent, evaluators))
 
 
+def require_still_safe(store: Store, batch: Batch) -> None:
+    """Reads the settings each time, so that taking an agent off the list stops a batch that is under way."""
+    require_safe([batch.source_bucket.agent, batch.agent.agent_name], load_settings(store.root).replay.safe_agents)
+
+
 def read_request(store: Store, given: Mapping[str, object]) -> ShadowRequest:
     """`given` holds flags, a form or run config, where None means not given."""
     require_enabled(load_settings(store.root).replay.safe_agents)
@@ -134,5 +139,5 @@ def batch_of_partition(backend: ShadowBackend, store: Store, batch_id: str, give
         raise InvalidInput("A new batch needs a step: set `step` in the config of the batch asset.")
     if request and request != batch.request:
         raise Refusal(f"{batch_id} was made from another request, and a batch never changes. Use a new partition.")
-    require_safe([batch.source_bucket.agent, batch.agent.agent_name], settings.replay.safe_agents)
+    require_still_safe(store, batch)
     return batch

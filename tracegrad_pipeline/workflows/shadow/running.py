@@ -10,10 +10,9 @@ from tracegrad_pipeline.project.store import Store
 from tracegrad_pipeline.shadow.batch import IN_FLIGHT, Batch, Outcome, Sample
 from tracegrad_pipeline.shadow.candidate import answer, unconfirmed
 from tracegrad_pipeline.shadow.rendering import variables
-from tracegrad_pipeline.shadow.request import require_safe
 from tracegrad_pipeline.verification.evidence import Replay
 from tracegrad_pipeline.workflows.shadow.grading import Grader
-from tracegrad_pipeline.workflows.shadow.planning import require_ready
+from tracegrad_pipeline.workflows.shadow.planning import require_ready, require_still_safe
 from tracegrad_pipeline.workflows.waiting import Patience
 
 
@@ -36,9 +35,7 @@ class _Runner:
         return self._backend.batch_replays(self.batch, [each.session_id for each in samples]) if samples else {}
 
     def _start(self, sample: Sample) -> None:
-        # Read each time, so that taking an agent off the list stops a batch that is under way.
-        agents = [self.batch.source_bucket.agent, self.batch.agent.agent_name]
-        require_safe(agents, load_settings(self._store.root).replay.safe_agents)
+        require_still_safe(self._store, self.batch)
         try:
             if not self._replays([sample]):
                 self._backend.start_replay(self.batch, sample)
@@ -101,8 +98,7 @@ class _Runner:
 
 
 def replay_samples(backend: ShadowBackend, store: Store, batch_id: str, observer: Observer) -> Batch:
-    known = load_batch(store, batch_id)
-    require_safe([known.source_bucket.agent, known.agent.agent_name], load_settings(store.root).replay.safe_agents)
+    require_still_safe(store, load_batch(store, batch_id))
     # A second process waits here, and then finds the work done.
     with store.locked(f"batch-{batch_id}"):
         runner = _Runner(backend, store, load_batch(store, batch_id), observer)
