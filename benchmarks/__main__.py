@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import commands, noise, pages, shadow, waiting
 from benchmarks.measuring import Bench
-from tracegrad_pipeline.integrations.kitaru.connection import Connection
+from tracegrad_pipeline.kitaru.connection import Connection
 from tracegrad_pipeline.sandbox.postgres import running_postgres
 from tracegrad_pipeline.sandbox.server import KitaruServer
 

@@ -6,7 +6,7 @@ from benchmarks.measuring import command, median_seconds, show, show_interleaved
 from testkit.project import Project
 from testkit.records import run, store_verification
 from testkit.turns import CANDIDATE
-from tracegrad_pipeline.project.store import Store
+from tracegrad_pipeline.store.folder import Store
 
 
 def stocked_project(folder, verifications, sessions):

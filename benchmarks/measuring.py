@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from testkit.project import BIN
-from tracegrad_pipeline.integrations.kitaru.connection import Connection
+from tracegrad_pipeline.kitaru.connection import Connection
 from tracegrad_pipeline.sandbox.server import KitaruServer
 
 

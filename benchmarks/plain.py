@@ -4,7 +4,7 @@ from kitaru.api_models.v1.evaluation import EvaluationListParams
 from kitaru.api_models.v1.replay import ReplayListParams
 from kitaru.api_models.v1.session_node import SessionNodeListParams
 
-from tracegrad_pipeline.integrations.kitaru.filters import where
+from tracegrad_pipeline.kitaru.filters import where
 
 
 async def read_results(client, run_id):

@@ -13,12 +13,12 @@ from testkit.proxy import Proxy
 from testkit.scene import EVALUATOR_SCRIPT, Scene, support
 from testkit.turns import BASELINE, CANDIDATE, Tool, Turn
 from tracegrad_pipeline.errors import Refusal
-from tracegrad_pipeline.integrations.kitaru.backend import KitaruBackend
-from tracegrad_pipeline.project.store import Store
+from tracegrad_pipeline.kitaru.backend import KitaruBackend
 from tracegrad_pipeline.reports import terminal
 from tracegrad_pipeline.reports.model import Report
 from tracegrad_pipeline.reports.progress import PlainObserver
-from tracegrad_pipeline.workflows import concluding, preflight, proposing, replaying, validation
+from tracegrad_pipeline.store.folder import Store
+from tracegrad_pipeline.verify import concluding, preflight, proposing, replaying, validation
 
 
 def _set_up(bench, size, agent, padding):

@@ -3,14 +3,14 @@
 from datetime import UTC, datetime, timedelta
 
 from testkit.turns import BASELINE, CANDIDATE
-from tracegrad_pipeline.sessions.readiness import AgentVersion, Evaluator
-from tracegrad_pipeline.sessions.trace import Evaluation, ModelCall, ToolCall, Trace, Usage
+from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator
+from tracegrad_pipeline.model.run import TOOL_POLICY, Cohort, Experiment, Run, Target, verification_id
+from tracegrad_pipeline.model.session import Evaluation, ModelCall, ToolCall, Trace, Usage
+from tracegrad_pipeline.model.trial import ExperimentRun, Progress, Replay, ReplayResults, RunEvidence
+from tracegrad_pipeline.model.verdict import Verification
+from tracegrad_pipeline.rules.comparison import compare
+from tracegrad_pipeline.rules.scoring import Reading
 from tracegrad_pipeline.text import trimmed_hash
-from tracegrad_pipeline.verification.comparison import compare
-from tracegrad_pipeline.verification.evidence import ExperimentRun, Progress, Replay, ReplayResults, RunEvidence
-from tracegrad_pipeline.verification.result import Verification
-from tracegrad_pipeline.verification.run import TOOL_POLICY, Cohort, Experiment, Run, Target, verification_id
-from tracegrad_pipeline.verification.scoring import Reading
 
 EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 AGENT = AgentVersion(

@@ -9,8 +9,8 @@ from kitaru.api_models.v1.replay import ReplayListParams
 
 from testkit.turns import BASELINE, Case, Tool, Turn, record
 from testkit.worker import ScriptedWorker
-from tracegrad_pipeline.integrations.kitaru.filters import among, in_chunks, where
-from tracegrad_pipeline.integrations.kitaru.shadow import KitaruShadow
+from tracegrad_pipeline.kitaru.filters import among, in_chunks, where
+from tracegrad_pipeline.kitaru.shadow import KitaruShadow
 
 EVALUATOR_SCRIPT = b"""from kitaru.task.evaluator import EvaluationResult
 

@@ -12,10 +12,10 @@ from testkit.browser import open_page
 from testkit.project import Project
 from testkit.proxy import Proxy
 from testkit.scene import Scene
-from tracegrad_pipeline.integrations.kitaru.connection import Connection
-from tracegrad_pipeline.project.store import Store
+from tracegrad_pipeline.kitaru.connection import Connection
 from tracegrad_pipeline.sandbox.postgres import running_postgres
 from tracegrad_pipeline.sandbox.server import KitaruServer
+from tracegrad_pipeline.store.folder import Store
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")

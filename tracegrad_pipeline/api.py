@@ -8,12 +8,12 @@ import pandas as pd
 
 from tracegrad_pipeline import jobs
 from tracegrad_pipeline.errors import InvalidInput
-from tracegrad_pipeline.project.settings import Settings
-from tracegrad_pipeline.project.store import Store, project_root
+from tracegrad_pipeline.model.verdict import VerificationResult
 from tracegrad_pipeline.reports.model import Report, load_report
 from tracegrad_pipeline.reports.progress import PlainObserver
 from tracegrad_pipeline.reports.table import sessions_frame
-from tracegrad_pipeline.verification.result import VerificationResult
+from tracegrad_pipeline.store.folder import Store, project_root
+from tracegrad_pipeline.store.settings import Settings
 
 __all__ = ["Verified", "create_run", "load", "verify"]
 

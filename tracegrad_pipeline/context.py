@@ -6,8 +6,8 @@ from uuid import UUID
 
 from pydantic import JsonValue
 
-from tracegrad_pipeline.integrations.kitaru.connection import Connection
-from tracegrad_pipeline.integrations.kitaru.production import Production
+from tracegrad_pipeline.kitaru.connection import Connection
+from tracegrad_pipeline.kitaru.production import Production
 
 __all__ = ["attach_context", "find_session"]
 

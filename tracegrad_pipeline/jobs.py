@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from tracegrad_pipeline.integrations.kitaru.backend import KitaruBackend
-from tracegrad_pipeline.integrations.kitaru.connection import Connection
+from tracegrad_pipeline.kitaru.backend import KitaruBackend
+from tracegrad_pipeline.kitaru.connection import Connection
+from tracegrad_pipeline.model.run import Run
 from tracegrad_pipeline.ports import Observer
-from tracegrad_pipeline.project.store import Store
-from tracegrad_pipeline.verification.run import Run
-from tracegrad_pipeline.workflows import preflight, proposing
+from tracegrad_pipeline.store.folder import Store
+from tracegrad_pipeline.verify import preflight, proposing
 
 if TYPE_CHECKING:
     from tracegrad_pipeline.assets.execution import Execution

@@ -13,7 +13,7 @@ from kitaru.api_models.v1.task import TaskListParams
 
 from testkit.project import BIN, wait_for
 from testkit.turns import CANDIDATE
-from tracegrad_pipeline.integrations.kitaru.filters import all_of, where
+from tracegrad_pipeline.kitaru.filters import all_of, where
 from tracegrad_pipeline.sandbox.postgres import find_binaries
 from tracegrad_pipeline.sandbox.processes import Service, answers, free_port
 from tracegrad_pipeline.sandbox.server import KitaruServer

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from testkit.records import model_call, trace
 from tracegrad_pipeline.errors import InvalidInput
-from tracegrad_pipeline.sessions.trace import Recording
+from tracegrad_pipeline.model.session import Recording
 from tracegrad_pipeline.shadow.batch import Prompt
 from tracegrad_pipeline.shadow.candidate import is_model, unconfirmed
 from tracegrad_pipeline.shadow.checks import expression_check, pointed, schema_check

@@ -9,8 +9,8 @@ import dagster as dg
 from tracegrad_pipeline.assets.wiring import with_shared_resources
 from tracegrad_pipeline.errors import TracegradError
 from tracegrad_pipeline.ports import Observer
-from tracegrad_pipeline.project.store import Store
 from tracegrad_pipeline.resources.instance import alive, open_instance
+from tracegrad_pipeline.store.folder import Store
 
 
 def register_partitions(store: Store, partitions: Mapping[str, Sequence[str]]) -> None:

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import dagster as dg
 
+from tracegrad_pipeline.model.trial import ExperimentRun, ReplayResults
+from tracegrad_pipeline.model.verdict import Verification
 from tracegrad_pipeline.reports import markdown
 from tracegrad_pipeline.reports.model import Report, experiment_run_url
+from tracegrad_pipeline.rules.cost import dollars
 from tracegrad_pipeline.text import one_line, printable, unified_diff
-from tracegrad_pipeline.verification.cost import dollars
-from tracegrad_pipeline.verification.evidence import ExperimentRun, ReplayResults
-from tracegrad_pipeline.verification.result import Verification
-from tracegrad_pipeline.workflows.preflight import Plan
-from tracegrad_pipeline.workflows.proposing import Proposal
-from tracegrad_pipeline.workflows.validation import ValidatedCohort
+from tracegrad_pipeline.verify.preflight import Plan
+from tracegrad_pipeline.verify.proposing import Proposal
+from tracegrad_pipeline.verify.validation import ValidatedCohort
 
 Cell = str | int | float | bool | None
 Metadata = dict[

@@ -9,18 +9,18 @@ from tracegrad_pipeline.assets.config import run_config
 from tracegrad_pipeline.assets.execution import Execution
 from tracegrad_pipeline.assets.metadata import table
 from tracegrad_pipeline.assets.wiring import BATCHES, Project, Watcher
-from tracegrad_pipeline.ports import ShadowBackend
-from tracegrad_pipeline.project.store import Store
 from tracegrad_pipeline.reports import shadow as text
 from tracegrad_pipeline.reports.markdown import code_block
 from tracegrad_pipeline.resources.failures import RETRY_WHILE_UNAVAILABLE, explained
 from tracegrad_pipeline.resources.shadow import shadow_backend
+from tracegrad_pipeline.shadow.marking import read_report
+from tracegrad_pipeline.shadow.planning import batch_of_partition
+from tracegrad_pipeline.shadow.ports import ShadowBackend
 from tracegrad_pipeline.shadow.report import queue_url
 from tracegrad_pipeline.shadow.request import ShadowRequest
+from tracegrad_pipeline.shadow.running import open_queue, replay_samples
+from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.text import printable
-from tracegrad_pipeline.workflows.shadow.marking import read_report
-from tracegrad_pipeline.workflows.shadow.planning import batch_of_partition
-from tracegrad_pipeline.workflows.shadow.running import open_queue, replay_samples
 
 Backend = dg.ResourceParam[ShadowBackend]
 

@@ -9,21 +9,21 @@ from tracegrad_pipeline.assets import metadata
 from tracegrad_pipeline.assets.config import run_config
 from tracegrad_pipeline.assets.execution import Execution
 from tracegrad_pipeline.assets.wiring import RUNS, Project, Watcher
+from tracegrad_pipeline.model.trial import ExperimentRun, ReplayResults
+from tracegrad_pipeline.model.verdict import Verification
 from tracegrad_pipeline.ports import VerificationBackend
-from tracegrad_pipeline.project.attempt_log import AttemptLog
-from tracegrad_pipeline.project.settings import Options
-from tracegrad_pipeline.project.store import Store
 from tracegrad_pipeline.reports.model import Report
 from tracegrad_pipeline.resources.failures import RETRY_WHILE_UNAVAILABLE, explained
+from tracegrad_pipeline.rules.fail_on import tripped_rules
+from tracegrad_pipeline.store.attempt_log import AttemptLog
+from tracegrad_pipeline.store.folder import Store
+from tracegrad_pipeline.store.settings import Options
 from tracegrad_pipeline.text import printable
-from tracegrad_pipeline.verification.evidence import ExperimentRun, ReplayResults
-from tracegrad_pipeline.verification.result import Verification
-from tracegrad_pipeline.verification.rules import tripped_rules
-from tracegrad_pipeline.workflows.concluding import Conclusion, compare_replays
-from tracegrad_pipeline.workflows.preflight import Plan, check
-from tracegrad_pipeline.workflows.proposing import Proposal, propose
-from tracegrad_pipeline.workflows.replaying import collect_replays, launch
-from tracegrad_pipeline.workflows.validation import ValidatedCohort, validate_cohort
+from tracegrad_pipeline.verify.concluding import Conclusion, compare_replays
+from tracegrad_pipeline.verify.preflight import Plan, check
+from tracegrad_pipeline.verify.proposing import Proposal, propose
+from tracegrad_pipeline.verify.replaying import collect_replays, launch
+from tracegrad_pipeline.verify.validation import ValidatedCohort, validate_cohort
 
 Backend = dg.ResourceParam[VerificationBackend]
 

@@ -3,10 +3,10 @@
 import dagster as dg
 
 from tracegrad_pipeline.ports import Observer
-from tracegrad_pipeline.project.store import Store
 from tracegrad_pipeline.resources.io_manager import json_io_manager
 from tracegrad_pipeline.resources.kitaru import KitaruResource
 from tracegrad_pipeline.resources.project import LogObserver, ProjectResource
+from tracegrad_pipeline.store.folder import Store
 
 RUNS = "tracegrad_runs"
 BATCHES = "tracegrad_batches"

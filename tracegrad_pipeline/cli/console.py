@@ -14,7 +14,7 @@ from tracegrad_pipeline.errors import TracegradError
 from tracegrad_pipeline.text import printable
 
 if TYPE_CHECKING:
-    from tracegrad_pipeline.project.store import Store
+    from tracegrad_pipeline.store.folder import Store
 
 RunOption = Annotated[str | None, typer.Option("--run", metavar="ID", help="The latest run by default.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -39,7 +39,7 @@ def warn(text: str) -> None:
 
 
 def open_store() -> "Store":
-    from tracegrad_pipeline.project.store import Store, project_root
+    from tracegrad_pipeline.store.folder import Store, project_root
 
     return Store(project_root())
 

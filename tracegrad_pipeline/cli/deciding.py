@@ -61,9 +61,9 @@ def apply(
     accept: AcceptOption = None,
 ) -> None:
     """Write the candidate over the prompt, if that exact text was verified."""
-    from tracegrad_pipeline.project import apply as applying
-    from tracegrad_pipeline.project.gate import receipt_path
     from tracegrad_pipeline.reports.model import Report
+    from tracegrad_pipeline.store import apply as applying
+    from tracegrad_pipeline.store.gate import receipt_path
 
     accepted, store = edit_numbers(accept), open_store()
     planned = applying.plan_application(store, store.choose_run(run_id), accepted, force=force)
@@ -89,7 +89,7 @@ def apply(
 
 def reject(run_id: RunOption = None) -> None:
     """Record that a candidate will not be applied."""
-    from tracegrad_pipeline.project import apply as applying
+    from tracegrad_pipeline.store import apply as applying
 
     store = open_store()
     chosen = store.choose_run(run_id)
@@ -101,7 +101,7 @@ def revert(
     run_id: Annotated[str | None, typer.Option("--run", metavar="ID", help="The run applied last by default.")] = None,
 ) -> None:
     """Put back the prompt and the receipt as they were before apply."""
-    from tracegrad_pipeline.project import apply as applying
+    from tracegrad_pipeline.store import apply as applying
 
     store = open_store()
     run = applying.revert(store, store.choose_run(run_id) if run_id else applying.last_applied(store))
@@ -113,7 +113,7 @@ def revert(
 
 def check(files: Annotated[list[Path], typer.Argument(metavar="FILE...")]) -> None:
     """Exit 0 only if each file's exact text has been verified."""
-    from tracegrad_pipeline.project import gate
+    from tracegrad_pipeline.store import gate
 
     store, problems = open_store(), []
     for file in files:

@@ -41,8 +41,8 @@ def ui(port: PortOption = 3000) -> None:
     """Open this project in the Dagster UI."""
     from tracegrad_pipeline.assets.execution import register_partitions
     from tracegrad_pipeline.assets.wiring import BATCHES, RUNS
-    from tracegrad_pipeline.project.batches import batch_ids
     from tracegrad_pipeline.resources.instance import dagster_home
+    from tracegrad_pipeline.shadow.storage import batch_ids
 
     store = open_store()
     _listen(LOOPBACK, port).close()

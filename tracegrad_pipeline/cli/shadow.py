@@ -11,7 +11,7 @@ import typer
 from tracegrad_pipeline.cli.console import JsonOption, interruptible, open_store, say
 
 if TYPE_CHECKING:
-    from tracegrad_pipeline.ports import ShadowBackend
+    from tracegrad_pipeline.shadow.ports import ShadowBackend
 
 app = typer.Typer(help="Try a model, agent or template on recent labelled sessions.", no_args_is_help=True)
 BatchOption = Annotated[str | None, typer.Option("--batch", metavar="ID", help="The latest batch by default.")]
@@ -19,8 +19,8 @@ BatchOption = Annotated[str | None, typer.Option("--batch", metavar="ID", help="
 
 @contextmanager
 def _backend() -> Iterator["ShadowBackend"]:
-    from tracegrad_pipeline.integrations.kitaru.connection import Connection
-    from tracegrad_pipeline.integrations.kitaru.shadow import KitaruShadow
+    from tracegrad_pipeline.kitaru.connection import Connection
+    from tracegrad_pipeline.kitaru.shadow import KitaruShadow
 
     with Connection() as connection:
         yield KitaruShadow(connection)
@@ -75,9 +75,9 @@ def start(
         raise typer.BadParameter("give a STEP with its options, or --batch alone")
     with interruptible("No more samples will start. The same command resumes.") as last_words:
         from tracegrad_pipeline.cli.progress import observing, off_main_thread
-        from tracegrad_pipeline.project.batches import load_batch
-        from tracegrad_pipeline.project.files import read_text
-        from tracegrad_pipeline.workflows.shadow import planning
+        from tracegrad_pipeline.files import read_text
+        from tracegrad_pipeline.shadow import planning
+        from tracegrad_pipeline.shadow.storage import load_batch
 
         store = open_store()
         with observing() as observer, _backend() as backend:
@@ -98,7 +98,7 @@ def start(
 def report(batch_id: BatchOption = None, as_json: JsonOption = False) -> None:
     """Recorded against candidate, with the marks made so far."""
     from tracegrad_pipeline.reports.shadow import render
-    from tracegrad_pipeline.workflows.shadow.marking import read_report
+    from tracegrad_pipeline.shadow.marking import read_report
 
     with _backend() as backend:
         found = read_report(backend, open_store(), batch_id)
@@ -112,7 +112,7 @@ def mark(
     whole_run: Annotated[bool, typer.Option("--whole-run", help="Mark the run that encloses this session.")] = False,
 ) -> None:
     """Mark a production session or a candidate's. The latest mark wins."""
-    from tracegrad_pipeline.workflows.shadow.marking import mark_session
+    from tracegrad_pipeline.shadow.marking import mark_session
 
     with _backend() as backend:
         mark_session(backend, session_id, outcome, whole_run=whole_run)
@@ -130,7 +130,7 @@ def queue(
 ) -> None:
     """List what awaits a mark."""
     from tracegrad_pipeline.reports.shadow import render_production_queue, render_queue
-    from tracegrad_pipeline.workflows.shadow.marking import queue_production, read_report
+    from tracegrad_pipeline.shadow.marking import queue_production, read_report
 
     if step and batch_id:
         raise typer.BadParameter("give --batch or --step, not both")

@@ -77,7 +77,7 @@ def run(
 
 
 def _rules(rules: list[str] | None) -> list[str] | None:
-    from tracegrad_pipeline.verification.rules import parse_rule
+    from tracegrad_pipeline.rules.fail_on import parse_rule
 
     try:
         return [parse_rule(rule).text for rule in rules] if rules else None
@@ -137,7 +137,7 @@ def verify(
 
     from tracegrad_pipeline.reports import formats, terminal
     from tracegrad_pipeline.reports.model import Report
-    from tracegrad_pipeline.verification.rules import tripped_rules
+    from tracegrad_pipeline.rules.fail_on import tripped_rules
 
     if estimate:
         expected = done.output_for_node("validated_cohort").estimate
@@ -157,10 +157,10 @@ def verify(
 
 def cancel(run_id: RunOption = None) -> None:
     """Cancel the replays that are running for a run."""
-    from tracegrad_pipeline.integrations.kitaru.backend import KitaruBackend
-    from tracegrad_pipeline.integrations.kitaru.connection import Connection
-    from tracegrad_pipeline.project.optimiser import stored_run
-    from tracegrad_pipeline.workflows.cancelling import cancel_replays
+    from tracegrad_pipeline.kitaru.backend import KitaruBackend
+    from tracegrad_pipeline.kitaru.connection import Connection
+    from tracegrad_pipeline.store.optimiser import stored_run
+    from tracegrad_pipeline.verify.cancelling import cancel_replays
 
     store = open_store()
     chosen = stored_run(store, store.choose_run(run_id))

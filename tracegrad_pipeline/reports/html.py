@@ -5,10 +5,10 @@ import secrets
 from collections import Counter
 from dataclasses import dataclass
 
+from tracegrad_pipeline.model.verdict import SessionRow
 from tracegrad_pipeline.reports.model import Report, movement
 from tracegrad_pipeline.reports.pages import environment
 from tracegrad_pipeline.text import printable
-from tracegrad_pipeline.verification.result import SessionRow
 
 _GRID = 40
 

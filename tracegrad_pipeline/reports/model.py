@@ -4,12 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tracegrad_pipeline.errors import NotFound
-from tracegrad_pipeline.project import optimiser
-from tracegrad_pipeline.project.gate import newest_verification
-from tracegrad_pipeline.project.store import Store
-from tracegrad_pipeline.text import counted, one_line, unified_diff
-from tracegrad_pipeline.verification.cost import dollars
-from tracegrad_pipeline.verification.result import (
+from tracegrad_pipeline.model.run import Run
+from tracegrad_pipeline.model.verdict import (
     Excerpt,
     Measure,
     Paired,
@@ -19,7 +15,11 @@ from tracegrad_pipeline.verification.result import (
     Verification,
     VerificationResult,
 )
-from tracegrad_pipeline.verification.run import Run
+from tracegrad_pipeline.rules.cost import dollars
+from tracegrad_pipeline.store import optimiser
+from tracegrad_pipeline.store.folder import Store
+from tracegrad_pipeline.store.gate import newest_verification
+from tracegrad_pipeline.text import counted, one_line, unified_diff
 
 Line = tuple[str, str, str]
 _ORDER = ("regressed", "diverged", "failed", "improved", "unchanged")

@@ -4,9 +4,9 @@ import csv
 
 import pandas as pd
 
+from tracegrad_pipeline.model.verdict import SessionRow
 from tracegrad_pipeline.reports.model import Report
 from tracegrad_pipeline.text import printable
-from tracegrad_pipeline.verification.result import SessionRow
 
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")  # noqa: RUF001
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from tracegrad_pipeline.reports.model import Line, Report
+from tracegrad_pipeline.rules.cost import Estimate, dollars
 from tracegrad_pipeline.text import counted, one_line, printable
-from tracegrad_pipeline.verification.cost import Estimate, dollars
 
 RULE = "─" * 32
 _SHOWN = {"Regressions": 5, "Improvements": 2}

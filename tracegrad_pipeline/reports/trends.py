@@ -3,13 +3,13 @@
 from collections import defaultdict
 from datetime import datetime
 
-from tracegrad_pipeline.project.decisions import load_decisions
-from tracegrad_pipeline.project.store import Store, read_record
+from tracegrad_pipeline.model.verdict import Paired, Status, VerificationSummary
 from tracegrad_pipeline.records import Record
 from tracegrad_pipeline.reports.model import decimal, percent, session_url
 from tracegrad_pipeline.reports.terminal import RULE, aligned
+from tracegrad_pipeline.store.decisions import load_decisions
+from tracegrad_pipeline.store.folder import Store, read_record
 from tracegrad_pipeline.text import listing, printable
-from tracegrad_pipeline.verification.result import Paired, Status, VerificationSummary
 
 _SHOWN = 10
 

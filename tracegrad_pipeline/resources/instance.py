@@ -11,8 +11,8 @@ from filelock import BaseFileLock, FileLock, Timeout
 from sqlalchemy.exc import DBAPIError
 
 from tracegrad_pipeline.errors import StoreError
-from tracegrad_pipeline.project.files import write_atomically
-from tracegrad_pipeline.project.store import Store
+from tracegrad_pipeline.files import write_atomically
+from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.text import one_line
 
 # Capturing output would take over the terminal, and the assets print nothing.

@@ -5,10 +5,10 @@ from pathlib import Path
 import dagster as dg
 
 from tracegrad_pipeline.errors import Refusal
-from tracegrad_pipeline.project.store import Store, project_root, read_record
+from tracegrad_pipeline.model.verdict import Verification
 from tracegrad_pipeline.records import StoredRecord
 from tracegrad_pipeline.resources.failures import explained
-from tracegrad_pipeline.verification.result import Verification
+from tracegrad_pipeline.store.folder import Store, project_root, read_record
 
 
 class _Pointer(StoredRecord):

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import dagster as dg
 from pydantic import Field
 
-from tracegrad_pipeline.integrations.kitaru.backend import KitaruBackend
-from tracegrad_pipeline.integrations.kitaru.connection import Connection
+from tracegrad_pipeline.kitaru.backend import KitaruBackend
+from tracegrad_pipeline.kitaru.connection import Connection
 from tracegrad_pipeline.ports import VerificationBackend
 
 

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from tracegrad_pipeline.project.store import Store, project_root
 from tracegrad_pipeline.reports.progress import PlainObserver
 from tracegrad_pipeline.resources.instance import alive, close_orphans
+from tracegrad_pipeline.store.folder import Store, project_root
 from tracegrad_pipeline.text import printable
 
 

@@ -2,9 +2,9 @@
 
 import dagster as dg
 
-from tracegrad_pipeline.integrations.kitaru.backend import KitaruBackend
-from tracegrad_pipeline.integrations.kitaru.shadow import KitaruShadow
-from tracegrad_pipeline.ports import ShadowBackend
+from tracegrad_pipeline.kitaru.backend import KitaruBackend
+from tracegrad_pipeline.kitaru.shadow import KitaruShadow
+from tracegrad_pipeline.shadow.ports import ShadowBackend
 
 
 @dg.resource(required_resource_keys={"kitaru"}, description="Standalone replays and marks, on the same connection.")

@@ -1,1 +1,1 @@
-"""Is this model, agent or template worth promoting? Pure rules and their records."""
+"""Shadow replay: is this model, agent or template worth promoting?"""

@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
+from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator
 from tracegrad_pipeline.records import Record, StoredRecord
-from tracegrad_pipeline.sessions.readiness import AgentVersion, Evaluator
 from tracegrad_pipeline.shadow.buckets import Bucket
 from tracegrad_pipeline.shadow.labels import Label
 from tracegrad_pipeline.shadow.request import ShadowRequest

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from tracegrad_pipeline.errors import InvalidInput
+from tracegrad_pipeline.model.session import Trace
 from tracegrad_pipeline.records import Record
-from tracegrad_pipeline.sessions.trace import Trace
 from tracegrad_pipeline.shadow.request import Selector, agent_name
 from tracegrad_pipeline.text import prompt_hash
 

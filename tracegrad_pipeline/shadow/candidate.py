@@ -7,13 +7,13 @@ from jinja2 import Template
 from pydantic import JsonValue
 
 from tracegrad_pipeline.errors import InvalidInput
-from tracegrad_pipeline.sessions.trace import ModelCall, Recording
+from tracegrad_pipeline.model.session import ModelCall, Recording
+from tracegrad_pipeline.model.steps import Step
 from tracegrad_pipeline.shadow.batch import Answer, Prompt
 from tracegrad_pipeline.shadow.checks import pointed
 from tracegrad_pipeline.shadow.labels import Execution
 from tracegrad_pipeline.shadow.rendering import Unreplayable, compile_template, render, variables
 from tracegrad_pipeline.shadow.request import Mode
-from tracegrad_pipeline.shadow.steps import Step
 from tracegrad_pipeline.text import EXCERPT_LENGTH, as_text, listing, shorten, trimmed_hash
 
 

@@ -17,10 +17,10 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from tracegrad_pipeline.errors import InvalidInput
-from tracegrad_pipeline.sessions.readiness import Evaluator
-from tracegrad_pipeline.sessions.trace import Evaluation
+from tracegrad_pipeline.model.catalog import Evaluator
+from tracegrad_pipeline.model.session import Evaluation
+from tracegrad_pipeline.model.steps import EvaluatorCheck
 from tracegrad_pipeline.shadow.rendering import SANDBOX
-from tracegrad_pipeline.shadow.steps import EvaluatorCheck
 from tracegrad_pipeline.text import as_text, listing, one_line
 
 _NAMES = {"output", "text", "inputs", "labels", "vars", "steps", "run_id"}

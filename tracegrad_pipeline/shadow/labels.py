@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from tracegrad_pipeline.model.session import SessionRef
 from tracegrad_pipeline.records import Record
-from tracegrad_pipeline.sessions.trace import SessionRef
 
 Mark = Literal["correct", "partial", "incorrect"]
 LabelSource = Literal["human", "deterministic", "run"]

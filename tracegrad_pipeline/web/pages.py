@@ -10,16 +10,16 @@ from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from pydantic import BaseModel
 
 from tracegrad_pipeline.errors import InvalidInput, NotFound, TracegradError
-from tracegrad_pipeline.project.batches import batch_ids, load_batch
-from tracegrad_pipeline.project.settings import load_settings
 from tracegrad_pipeline.reports import shadow as wording
 from tracegrad_pipeline.reports.model import session_url
 from tracegrad_pipeline.reports.pages import environment
 from tracegrad_pipeline.shadow.labels import VALUES, Mark
+from tracegrad_pipeline.shadow.marking import mark_sample, read_report
 from tracegrad_pipeline.shadow.request import DEFAULT_K, MAX_K, agent_name, is_safe, require_safe
+from tracegrad_pipeline.shadow.sampling import RECENT, BucketSummary, StepHistory
+from tracegrad_pipeline.shadow.storage import batch_ids, load_batch
+from tracegrad_pipeline.store.settings import load_settings
 from tracegrad_pipeline.web.service import Backend, Project, launch, status_of
-from tracegrad_pipeline.workflows.shadow.marking import mark_sample, read_report
-from tracegrad_pipeline.workflows.shadow.sampling import RECENT, BucketSummary, StepHistory
 
 router = APIRouter(prefix="/ui", include_in_schema=False)
 _PAGES = environment("tracegrad_pipeline.web")

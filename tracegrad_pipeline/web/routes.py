@@ -7,14 +7,14 @@ import prometheus_client
 from fastapi import APIRouter, Depends, Response
 from pydantic import ConfigDict, Field
 
-from tracegrad_pipeline.project.batches import all_batches
-from tracegrad_pipeline.project.settings import load_settings
 from tracegrad_pipeline.records import Record, StrictRecord
 from tracegrad_pipeline.shadow.batch import Grade
+from tracegrad_pipeline.shadow.marking import read_report
 from tracegrad_pipeline.shadow.report import ShadowReport
 from tracegrad_pipeline.shadow.request import DEFAULT_K, MAX_K, Mode, Selector, Tools, require_enabled
+from tracegrad_pipeline.shadow.storage import all_batches
+from tracegrad_pipeline.store.settings import load_settings
 from tracegrad_pipeline.web.service import Backend, Project, launch
-from tracegrad_pipeline.workflows.shadow.marking import read_report
 
 router = APIRouter()
 

@@ -7,12 +7,12 @@ from fastapi import Depends, Request
 
 from tracegrad_pipeline import errors
 from tracegrad_pipeline.assets.shadow import batch_execution
-from tracegrad_pipeline.integrations.kitaru.connection import Connection
-from tracegrad_pipeline.integrations.kitaru.shadow import KitaruShadow
-from tracegrad_pipeline.ports import ShadowBackend
-from tracegrad_pipeline.project.store import Store
+from tracegrad_pipeline.kitaru.connection import Connection
+from tracegrad_pipeline.kitaru.shadow import KitaruShadow
 from tracegrad_pipeline.reports.progress import PlainObserver
-from tracegrad_pipeline.workflows.shadow.planning import open_batch, read_request
+from tracegrad_pipeline.shadow.planning import open_batch, read_request
+from tracegrad_pipeline.shadow.ports import ShadowBackend
+from tracegrad_pipeline.store.folder import Store
 
 _STATUSES: dict[type[errors.TracegradError], int] = {
     errors.Forbidden: 403,

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from tracegrad_pipeline.errors import TracegradError
-from tracegrad_pipeline.integrations.kitaru.shadow import KitaruShadow
+from tracegrad_pipeline.kitaru.shadow import KitaruShadow
 from tracegrad_pipeline.shadow.labels import Execution
 from tracegrad_pipeline.text import as_text
 

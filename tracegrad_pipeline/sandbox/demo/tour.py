@@ -14,8 +14,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tracegrad_pipeline.errors import Refusal, TracegradError
-from tracegrad_pipeline.integrations.kitaru.connection import Connection
-from tracegrad_pipeline.integrations.kitaru.shadow import KitaruShadow
+from tracegrad_pipeline.kitaru.connection import Connection
+from tracegrad_pipeline.kitaru.shadow import KitaruShadow
 from tracegrad_pipeline.sandbox.demo import seeding
 from tracegrad_pipeline.sandbox.postgres import running_postgres
 from tracegrad_pipeline.sandbox.processes import LOOPBACK, Service, answers, free_port

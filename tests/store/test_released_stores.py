@@ -1,0 +1,76 @@
+"""What users stored with a release opens, whole. Add a folder for each new format, and never edit an old one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from testkit.project import Project
+from testkit.turns import BASELINE
+from tracegrad_pipeline.model.run import Run
+from tracegrad_pipeline.model.trial import ExperimentRun, ReplayResults
+from tracegrad_pipeline.model.verdict import Excerpts, Verification
+from tracegrad_pipeline.rules.attempts import Attempt
+from tracegrad_pipeline.shadow.batch import Batch
+from tracegrad_pipeline.store.decisions import Decisions
+from tracegrad_pipeline.store.folder import read_record
+from tracegrad_pipeline.store.gate import Receipt
+from tracegrad_pipeline.verify.concluding import Conclusion
+from tracegrad_pipeline.verify.preflight import Plan
+from tracegrad_pipeline.verify.proposing import Proposal
+from tracegrad_pipeline.verify.validation import ValidatedCohort
+
+MODELS = {
+    "*.receipt.json": Receipt,
+    "pipeline-run.json": Run,
+    "pipeline-decisions.json": Decisions,
+    "verification/*.json": Verification,
+    "excerpts/*.json": Excerpts,
+    "attempts/*.json": Attempt,
+    "batch.json": Batch,
+    "proposal.json": Proposal,
+    "preflight.json": Plan,
+    "validated_cohort.json": ValidatedCohort,
+    "experiment_run.json": ExperimentRun,
+    "replay_results.json": ReplayResults,
+    "comparison.json": Conclusion,
+}
+
+
+def holds(opened, stored):
+    if isinstance(stored, dict):
+        return all(key in opened and holds(opened[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(opened) == len(stored) and all(map(holds, opened, stored))
+    return opened == stored
+
+
+@pytest.fixture(params=sorted(Path(__file__).with_name("stores").iterdir()), ids=lambda path: path.name)
+def released(request, tmp_path):
+    project = Project(tmp_path)
+    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "store").rename(project.store)
+    return project
+
+
+@pytest.mark.parametrize("pattern", MODELS)
+def test_every_stored_value_is_read(released, pattern):
+    paths = list(released.root.rglob(pattern))
+    assert paths
+    for path in paths:
+        assert holds(read_record(path, MODELS[pattern]).model_dump(mode="json"), json.loads(path.read_text()))
+
+
+def test_the_commands_work_on_it(released):
+    assert "Held on all 2 repeats while the control stayed put: 1 improved, 1 regressed" in released("report").out
+    released("check", "prompt.md")
+    released("revert")
+    assert released.prompt.read_text() == BASELINE
+    released("apply", "--yes")
+
+
+def test_its_fingerprint_still_names_the_same_experiment(released):
+    """Or else everyone who upgrades pays for their verifications again."""
+    plan = read_record(next(released.root.rglob("preflight.json")), Plan)
+    assert (released.store / f"attempts/{plan.candidate.experiment.fingerprint}.json").exists()

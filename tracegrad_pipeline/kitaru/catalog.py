@@ -1,0 +1,194 @@
+"""What verify and shadow both read from Kitaru: the server, agents, evaluators, workers and sessions."""
+
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from typing import Protocol, TypeVar
+from uuid import UUID
+
+from kitaru.api_models.v1.agent import AgentListParams, AgentResponse
+from kitaru.api_models.v1.base import ListParams
+from kitaru.api_models.v1.connection import ConnectionListParams
+from kitaru.api_models.v1.evaluation import EvaluationListParams, EvaluationResponse
+from kitaru.api_models.v1.evaluator import EvaluatorListParams
+from kitaru.api_models.v1.filter import Filter
+from kitaru.api_models.v1.plugin import EvaluatorConfig
+from kitaru.api_models.v1.replay import ReplayResponse
+from kitaru.client import APIError, KitaruAPIClient
+from kitaru.client.dashboard_urls import get_dashboard_base_url
+
+from tracegrad_pipeline.errors import NotFound, Refusal
+from tracegrad_pipeline.kitaru.connection import Connection, collect, is_absence
+from tracegrad_pipeline.kitaru.filters import PAGE, in_chunks, where
+from tracegrad_pipeline.kitaru.readers.recording import read_recording
+from tracegrad_pipeline.kitaru.workers import worker_problems
+from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator
+from tracegrad_pipeline.model.session import Evaluation, Recording
+from tracegrad_pipeline.model.trial import Replay
+from tracegrad_pipeline.ports import Server
+from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.text import EXCERPT_LENGTH, listing, one_line, shorten
+
+_SUPPORTED_MINOR = ["0", "27"]
+
+
+class _Named(Protocol):
+    name: str
+
+
+class _Versioned(Protocol):
+    version: int
+    display_version: str | None
+
+
+Named = TypeVar("Named", bound=_Named)
+Versioned = TypeVar("Versioned", bound=_Versioned)
+
+
+def pick_version(kind: str, reference: str, versions: Sequence[Versioned]) -> Versioned:
+    """NAME means the latest; NAME@VERSION takes a number or a display version."""
+    name, at, wanted = reference.partition("@")
+    newest_first = sorted(versions, key=lambda each: -each.version)
+    by_number = [each for each in newest_first if not at or str(each.version) == wanted]
+    for version in by_number or [each for each in newest_first if each.display_version == wanted]:
+        return version
+    known = (f"{each.version}" + (f" ({each.display_version})" if each.display_version else "") for each in versions)
+    raise NotFound(f"The {kind} '{name}' has no version {wanted or 'yet'}. Its versions: {listing(known)}.")
+
+
+def evaluator_config(evaluator: Evaluator) -> EvaluatorConfig:
+    connection_id = UUID(evaluator.connection_id) if evaluator.connection_id else None
+    return EvaluatorConfig(
+        evaluator=evaluator.name,
+        version=evaluator.version,
+        params=evaluator.params,
+        connection_id=connection_id,
+    )
+
+
+def _short_error(error: str | None) -> str | None:
+    """A replay's error is kilobytes of stderr, whose first and last lines say what happened."""
+    lines = [line for line in (error or "").splitlines() if line.strip()]
+    return one_line(" ".join(dict.fromkeys([*lines[:1], *lines[-1:]])), 300) or None
+
+
+def read_replay(row: ReplayResponse) -> Replay:
+    return Replay(
+        baseline_id=str(row.baseline_session_id),
+        status=row.status.value,
+        error=_short_error(row.error),
+        result_id=str(row.result_session_id) if row.result_session_id else None,
+    )
+
+
+def read_evaluation(row: EvaluationResponse) -> Evaluation:
+    return Evaluation(
+        session_id=str(row.session_id),
+        evaluator=row.evaluator_name or "",
+        evaluator_version=row.evaluator_version or 0,
+        evaluator_version_id=str(row.evaluator_version_id),
+        params_hash=digest(row.evaluator_params or {}),
+        name=row.name,
+        score=None if row.score is None else float(row.score),
+        value=row.value,
+        passed=row.passed,
+        explanation=row.explanation and shorten(row.explanation, EXCERPT_LENGTH),
+    )
+
+
+class Catalog:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+
+    @property
+    def client(self) -> KitaruAPIClient:
+        return self.connection.client
+
+    def all_named(self, kind: str, name: str, search: Callable[[Filter | None], AsyncIterator[Named]]) -> list[Named]:
+        if found := self.connection.all(search(where("name", name))):
+            return found
+        known = listing((each.name for each in self.connection.all(search(None))), near=name)
+        raise NotFound(f"Kitaru has no {kind} named '{name}'. Those that exist: {known}.")
+
+    def agent(self, name: str) -> AgentResponse:
+        return self.all_named("agent", name, lambda by: self.client.agents.iter(AgentListParams(filter=by, size=PAGE)))[
+            0
+        ]
+
+    def server(self) -> Server:
+        address = self.connection.address
+        # The info endpoint needs no credentials, so a second request tries them.
+        account = self.connection.start(self.client.accounts.get_current())
+        info = self.connection.call(self.client.info.get())
+        if info.version.split(".")[:2] != _SUPPORTED_MINOR:
+            raise Refusal(
+                f"The server runs Kitaru {info.version}, and only 0.27 is supported. "
+                "On the server: pip install 'kitaru[server]>=0.27.2,<0.28'"
+            )
+        account.result()
+        dashboard = get_dashboard_base_url(info, address) or ""
+        return Server(dashboard_url=dashboard if dashboard.startswith(("http://", "https://")) else address)
+
+    def agent_version(self, version_id: str) -> AgentVersion:
+        version = self.connection.find(self.client.agent_versions.get(UUID(version_id)))
+        if version is None:
+            raise NotFound(f"Agent version {version_id} is gone. See those that exist: kitaru agent list")
+        spec = version.run_spec
+        return AgentVersion(
+            id=version_id,
+            agent_id=str(version.agent_id),
+            agent_name=self.connection.call(self.client.agents.get(version.agent_id)).name,
+            version=version.version,
+            # Only a hash leaves this package: a run spec's environment may hold keys.
+            run_spec_hash=digest(spec.model_dump(mode="json")) if spec else None,
+            takes_overrides=bool(spec and spec.runtime_capabilities.overrides),
+            takes_tool_policies=bool(spec and spec.runtime_capabilities.tool_policies),
+        )
+
+    def evaluator(self, reference: str, params: Mapping[str, object], connection: str | None) -> Evaluator:
+        evaluators, connections = self.client.evaluators, self.client.connections
+        found = self.all_named(
+            "evaluator",
+            reference.partition("@")[0],
+            lambda by: evaluators.iter(EvaluatorListParams(filter=by, size=PAGE)),
+        )[0]
+        versions = self.connection.all(evaluators.iter_versions(found.id, ListParams(size=PAGE)))
+        version = pick_version("evaluator", reference, versions)
+        credentials = (
+            connection
+            and self.all_named(
+                "connection",
+                connection,
+                lambda by: connections.iter(ConnectionListParams(filter=by, size=PAGE)),
+            )[0]
+        )
+        return Evaluator(
+            id=str(found.id),
+            name=found.name,
+            version=version.version,
+            version_id=str(version.id),
+            params=dict(params),
+            connection_id=str(credentials.id) if credentials else None,
+        )
+
+    def worker_problems(self, agent: AgentVersion | None, evaluators: Sequence[Evaluator]) -> list[str]:
+        return worker_problems(self.connection, agent, evaluators)
+
+    def recordings(self, session_ids: Sequence[str]) -> Iterator[Recording]:
+        async def read(session_id: str) -> Recording | None:
+            try:
+                return read_recording(await self.client.sessions.get_with_nodes(UUID(session_id)))
+            except APIError as error:
+                if not is_absence(error):
+                    raise
+                return None
+
+        return filter(None, self.connection.each(read, session_ids))
+
+    async def evaluations(self, which: Filter) -> list[Evaluation]:
+        """Oldest first, so that a later score replaces an earlier one."""
+        params = EvaluationListParams(filter=which, size=PAGE, sort="created:asc")
+        rows = await collect(self.client.evaluations.iter(params))
+        return [read_evaluation(row) for row in rows if row.evaluator_version_id]
+
+    def stored_evaluations(self, session_ids: Sequence[str]) -> list[Evaluation]:
+        chunks = self.connection.each(self.evaluations, in_chunks("session_id", session_ids))
+        return [evaluation for chunk in chunks for evaluation in chunk]

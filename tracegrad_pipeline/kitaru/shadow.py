@@ -1,0 +1,75 @@
+"""`ShadowBackend` on standalone Kitaru replays.
+
+The only module that builds a passthrough tool policy. import-linter keeps it off the verify path.
+"""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from kitaru.api_models.v1.plugin import EvaluatorConfig
+from kitaru.api_models.v1.replay import BaselineEvaluationMode, ReplayCreateRequest, ReplayListParams
+from kitaru.api_models.v1.replay_config import (
+    HistoryConfig,
+    HistoryScope,
+    PassthroughConfig,
+    ReplayOverride,
+    ToolPolicy,
+    ToolPolicyOnMiss,
+)
+
+from tracegrad_pipeline.kitaru.catalog import evaluator_config, read_replay
+from tracegrad_pipeline.kitaru.filters import IN_LIMIT, all_of, among, missing
+from tracegrad_pipeline.kitaru.marks import Marking
+from tracegrad_pipeline.kitaru.production import Production
+from tracegrad_pipeline.kitaru.registry import Registry
+from tracegrad_pipeline.model.trial import Replay
+from tracegrad_pipeline.shadow.batch import Batch, Sample
+from tracegrad_pipeline.shadow.request import Tools
+
+# Kitaru demands an evaluator on each replay, and a replay has no name. This one grades nothing,
+# and its params say which batch the replay belongs to, which is how a killed batch finds it again.
+_MARKER = "tracegrad-replay-marker"
+_MARKER_SCRIPT = b"""from kitaru.task.evaluator import EvaluationResult
+
+
+def evaluate(session, batch):
+    return EvaluationResult(name="replay-batch", value=batch)
+"""
+
+
+def _policy(tools: Tools) -> ToolPolicy:
+    if tools == "live":
+        return ToolPolicy(default=PassthroughConfig())
+    return ToolPolicy(default=HistoryConfig(scope=HistoryScope.BASELINE, on_miss=ToolPolicyOnMiss.FAIL))
+
+
+def _marker(batch: Batch) -> EvaluatorConfig:
+    return EvaluatorConfig(evaluator=_MARKER, version=1, params={"batch": f"{batch.id}-{batch.token}"})
+
+
+class KitaruShadow(Production, Marking, Registry):
+    def prepare(self) -> None:
+        self.register_evaluator(_MARKER, _MARKER_SCRIPT, only_if_new=True)
+
+    def batch_replays(self, batch: Batch, session_ids: Sequence[str]) -> dict[str, Replay]:
+        standalone = all_of(among("baseline_session_id", session_ids), missing("experiment_run_id"))
+        rows = self.connection.all(self.client.replays.iter(ReplayListParams(filter=standalone, size=IN_LIMIT)))
+        marker = _marker(batch).params
+        ours = [read_replay(row) for row in rows if any(config.params == marker for config in row.evaluators)]
+        return {replay.baseline_id: replay for replay in ours}
+
+    def start_replay(self, batch: Batch, sample: Sample) -> None:
+        prompt = sample.prompt if sample.prompt and sample.prompt.overridden else None
+        request = ReplayCreateRequest(
+            baseline_session_id=UUID(sample.session_id),
+            agent_version_id=UUID(batch.agent.id),
+            override=ReplayOverride(
+                model=batch.request.model,
+                system_prompt=prompt.text if prompt and prompt.role == "system" else None,
+                prompt=prompt.text if prompt and prompt.role == "user" else None,
+            ),
+            tool_policy=_policy(batch.request.tools),
+            evaluators=[*map(evaluator_config, batch.evaluators), _marker(batch)],
+            baseline_evaluation_mode=BaselineEvaluationMode.NONE,
+        )
+        self.connection.call(self.client.replays.create(request, idempotency_key=f"{batch.token}-{sample.session_id}"))

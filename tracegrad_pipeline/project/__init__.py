@@ -1,1 +1,0 @@
-"""What lives in the project folder: settings, the .tracegrad store, the gate and apply."""

@@ -1,0 +1,144 @@
+"""From a request to a stored batch: the allowlist, the samples and the checks. Writes nothing to Kitaru."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+from jinja2 import Template
+
+from tracegrad_pipeline.errors import InvalidInput, Refusal, refuse_if_any
+from tracegrad_pipeline.files import read_text
+from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator, agent_problems
+from tracegrad_pipeline.model.session import Recording
+from tracegrad_pipeline.model.steps import Step
+from tracegrad_pipeline.ports import Observer
+from tracegrad_pipeline.shadow.batch import Batch, Outcome, Sample
+from tracegrad_pipeline.shadow.candidate import answer, prompt_for
+from tracegrad_pipeline.shadow.labels import Execution, Label
+from tracegrad_pipeline.shadow.ports import ShadowBackend
+from tracegrad_pipeline.shadow.rendering import Unreplayable, compile_template
+from tracegrad_pipeline.shadow.request import Selector, ShadowRequest, require_enabled, require_safe
+from tracegrad_pipeline.shadow.sampling import StepHistory
+from tracegrad_pipeline.shadow.storage import all_batches, find_batch, save_batch
+from tracegrad_pipeline.store.folder import Store
+from tracegrad_pipeline.store.settings import Settings, load_settings, validated
+from tracegrad_pipeline.text import prompt_hash
+
+
+def require_ready(backend: ShadowBackend, agent: AgentVersion, evaluators: Sequence[Evaluator]) -> None:
+    refuse_if_any(agent_problems(agent) + backend.worker_problems(agent, evaluators))
+
+
+def require_still_safe(store: Store, batch: Batch) -> None:
+    """Reads the settings each time, so that taking an agent off the list stops a batch that is under way."""
+    require_safe([batch.source_bucket.agent, batch.agent.agent_name], load_settings(store.root).replay.safe_agents)
+
+
+def read_request(store: Store, given: Mapping[str, object]) -> ShadowRequest:
+    """`given` holds flags, a form or run config, where None means not given."""
+    require_enabled(load_settings(store.root).replay.safe_agents)
+    values = {name: value for name, value in given.items() if value is not None}
+    return validated(
+        ShadowRequest,
+        {"mode": "rerender" if "prompt_template" in values else "rendered"} | values,
+        "request:",
+    )
+
+
+def _permitted(store: Store, settings: Settings, request: ShadowRequest) -> ShadowRequest:
+    """The request with the step's own template filled in, if the allowlist lets it through."""
+    step = settings.step(request.step)
+    recorded = step.agent or request.step
+    require_safe([recorded, request.agent or recorded], settings.replay.safe_agents)
+    if request.mode == "rerender" and request.prompt_template is None and step.template:
+        return request.model_copy(update={"prompt_template": read_text(store.root / step.template)})
+    return request
+
+
+def _sample(
+    execution: Execution,
+    label: Label,
+    recording: Recording,
+    step: Step,
+    request: ShadowRequest,
+    template: Template | None,
+) -> Sample:
+    prompt, outcome = None, None
+    try:
+        prompt = prompt_for(execution, recording, step, request.mode, template, same_agent=request.agent is None)
+    except Unreplayable as reason:
+        outcome = Outcome(grade="unreplayable", reason=str(reason))
+    return Sample(
+        session_id=execution.session.id,
+        number=execution.number,
+        label=label,
+        question=recording.trace.question,
+        recorded=answer(recording.output, step),
+        prompt=prompt,
+        outcome=outcome,
+    )
+
+
+def _plan(
+    backend: ShadowBackend, store: Store, settings: Settings, request: ShadowRequest, batch_id: str | None
+) -> Batch:
+    template = None if request.prompt_template is None else compile_template(request.prompt_template)
+    selector = None if request.bucket is None else validated(Selector, request.bucket, "bucket:")
+    server = backend.server()
+    history = StepHistory(backend, store, settings, request.step)
+    named = request.agent and backend.agent_version_id(request.agent.removeprefix("kitaru:"))
+    bucket, chosen = history.sample(selector, request.k)
+    recorded_version = f"{history.agent}@{bucket.agent_version}" if bucket.agent_version else history.agent
+    agent = backend.agent_version(named or backend.agent_version_id(recorded_version))
+    require_ready(backend, agent, history.grader.evaluators)
+    recordings = {each.trace.session_id: each for each in backend.recordings([each.session.id for each, _ in chosen])}
+    if len(recordings) < len(chosen):
+        raise Refusal("A sampled session was deleted as the batch was planned. Run the command again.")
+    batch = Batch(
+        id=batch_id or store.allocate("batch"),
+        token=secrets.token_hex(6),
+        created=datetime.now(UTC),
+        newest_sample_at=max(each.trace.created for each in recordings.values()),
+        request=request,
+        source_bucket=bucket,
+        agent=agent,
+        evaluators=history.grader.evaluators,
+        template_hash=request.prompt_template and prompt_hash(request.prompt_template),
+        dashboard_url=server.dashboard_url,
+        samples=[
+            _sample(execution, label, recordings[execution.session.id], history.grader.step, request, template)
+            for execution, label in chosen
+        ],
+    )
+    save_batch(store, batch)
+    return batch
+
+
+def open_batch(backend: ShadowBackend, store: Store, request: ShadowRequest, observer: Observer) -> Batch:
+    """A new batch, or the unfinished one that this same request began."""
+    settings = load_settings(store.root)
+    request = _permitted(store, settings, request)
+    with store.locked("batches"):
+        for batch in all_batches(store):
+            if not batch.finished and batch.request == request:
+                observer.notice(f"Resuming {batch.id}, which this same request began on {batch.created:%Y-%m-%d}.")
+                return batch
+        return _plan(backend, store, settings, request, None)
+
+
+def batch_of_partition(backend: ShadowBackend, store: Store, batch_id: str, given: Mapping[str, object]) -> Batch:
+    """The stored batch, or a new one from run config."""
+    settings = load_settings(store.root)
+    require_enabled(settings.replay.safe_agents)
+    configured = any(value is not None for value in given.values())
+    request = _permitted(store, settings, read_request(store, given)) if configured else None
+    with store.locked("batches"):
+        batch = find_batch(store, batch_id)
+        if batch is None and request:
+            return _plan(backend, store, settings, request, batch_id)
+    if batch is None:
+        raise InvalidInput("A new batch needs a step: set `step` in the config of the batch asset.")
+    if request and request != batch.request:
+        raise Refusal(f"{batch_id} was made from another request, and a batch never changes. Use a new partition.")
+    require_still_safe(store, batch)
+    return batch

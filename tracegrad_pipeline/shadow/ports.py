@@ -1,0 +1,47 @@
+"""All that shadow replay knows of a backend."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from tracegrad_pipeline.model.trial import Replay
+from tracegrad_pipeline.ports import Backend
+from tracegrad_pipeline.shadow.batch import Batch, Sample
+from tracegrad_pipeline.shadow.labels import Execution, Mark, Marks
+
+
+class ShadowBackend(Backend, Protocol):
+    def agent_names(self) -> list[str]: ...
+
+    def agent_id(self, name: str) -> str: ...
+
+    def agent_version_id(self, reference: str) -> str: ...
+
+    def version_numbers(self, agent_id: str) -> dict[str, str]:
+        """By version id."""
+
+    def production(self, agent_id: str, session_name: str | None) -> Iterator[list[Execution]]:
+        """Pages of finished sessions, newest first, read only when asked for. Never a testing session."""
+
+    def executions(self, session_ids: Sequence[str]) -> list[Execution]: ...
+
+    def production_marks(self) -> Marks: ...
+
+    def batch_marks(self, batch: Batch) -> Marks: ...
+
+    def mark(self, session_id: str, mark: Mark, run_id: str | None = None) -> None:
+        """With `run_id`, the mark is for that run and not for the session."""
+
+    def mark_in_queue(self, queue_id: str, session_id: str, mark: Mark) -> None: ...
+
+    def open_batch_queue(self, batch: Batch) -> str:
+        """Made once, however often it is asked for."""
+
+    def open_production_queue(self, agent_id: str, session_ids: Sequence[str]) -> str: ...
+
+    def prepare(self) -> None:
+        """Called before the first replay of a batch."""
+
+    def batch_replays(self, batch: Batch, session_ids: Sequence[str]) -> dict[str, Replay]:
+        """Those that this batch has started for these samples, by sample."""
+
+    def start_replay(self, batch: Batch, sample: Sample) -> None: ...

@@ -1,0 +1,103 @@
+"""Walking a step's production sessions from the newest, and stopping as soon as enough is known."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+
+from tracegrad_pipeline.errors import InvalidInput
+from tracegrad_pipeline.model.session import Evaluation
+from tracegrad_pipeline.shadow.buckets import Bucket, bucket_of, matches, only_match
+from tracegrad_pipeline.shadow.grading import Grader
+from tracegrad_pipeline.shadow.labels import Execution, Label, accuracy, label
+from tracegrad_pipeline.shadow.ports import ShadowBackend
+from tracegrad_pipeline.shadow.rendering import variables
+from tracegrad_pipeline.shadow.request import Selector
+from tracegrad_pipeline.store.folder import Store
+from tracegrad_pipeline.store.settings import Settings
+from tracegrad_pipeline.verify.traces import read_traces
+
+# A bucket is known only from a session's nodes, so listing buckets reads this many sessions and no more.
+RECENT = 200
+Labelled = tuple[Execution, Label | None]
+
+
+@dataclass
+class BucketSummary:
+    bucket: Bucket
+    sessions: int = 0
+    labels: list[float] = field(default_factory=list)
+
+    @property
+    def accuracy(self) -> float | None:
+        return accuracy(self.labels)
+
+
+class StepHistory:
+    def __init__(self, backend: ShadowBackend, store: Store, settings: Settings, name: str) -> None:
+        self._backend, self._store, self._name = backend, store, name
+        self.agent = settings.step(name).agent or name
+        self.agent_id = backend.agent_id(self.agent)
+        self.grader = Grader(backend, settings, name, store.root)
+        self._versions = backend.version_numbers(self.agent_id)
+
+    def newest_first(self) -> Iterator[Labelled]:
+        marks = self._backend.production_marks()
+        for page in self._backend.production(self.agent_id, self.grader.step.session_name):
+            stored: defaultdict[str, list[Evaluation]] = defaultdict(list)
+            if self.grader.evaluators:
+                for evaluation in self._backend.stored_evaluations([each.session.id for each in page]):
+                    stored[evaluation.session_id].append(evaluation)
+            for execution in page:
+                session = execution.session.id
+                failed = self.grader.recorded_fails(execution.output, variables(execution), stored[session])
+                yield (
+                    execution,
+                    label(
+                        marks.sessions.get(session),
+                        check_failed=failed,
+                        run_mark=marks.of_run(execution.run_id),
+                    ),
+                )
+
+    def _with_buckets(self, sessions: Sequence[Labelled]) -> list[tuple[Execution, Label | None, Bucket]]:
+        traces = read_traces(self._backend, self._store, [execution.session for execution, _ in sessions])
+        return [
+            (
+                execution,
+                found,
+                bucket_of(trace, self.agent, self._versions.get(trace.agent_version_id or ""), execution.template),
+            )
+            for execution, found in sessions
+            if (trace := traces.get(execution.session.id))
+        ]
+
+    def recent_buckets(self) -> list[BucketSummary]:
+        """The current one first."""
+        summaries: dict[Bucket, BucketSummary] = {}
+        for _, found, bucket in self._with_buckets(list(islice(self.newest_first(), RECENT))):
+            summary = summaries.setdefault(bucket, BucketSummary(bucket))
+            summary.sessions += 1
+            summary.labels += [found.value] if found else []
+        return list(summaries.values())
+
+    def sample(self, selector: Selector | None, k: int) -> tuple[Bucket, list[tuple[Execution, Label]]]:
+        sessions = self.newest_first()
+        recent = list(islice(sessions, RECENT if selector else 1))
+        seen = dict.fromkeys(bucket for _, _, bucket in self._with_buckets(recent))
+        if not seen:
+            raise InvalidInput(f"Step '{self._name}' has no production session yet. Record some first.")
+        selector = selector or Selector(**next(iter(seen)).selector)
+        labelled = (each for each in chain(recent, sessions) if each[1])
+        samples: list[tuple[Execution, Label]] = []
+        while len(samples) < k and (some := list(islice(labelled, k - len(samples)))):
+            for execution, found, bucket in self._with_buckets(some):
+                seen[bucket] = None
+                samples += [(execution, found)] if found and matches(bucket, selector) else []
+        bucket = only_match(seen, selector)
+        if not samples:
+            raise InvalidInput(
+                f"No production session is labelled in the bucket {bucket}. "
+                f"Mark some first: tracegrad shadow queue --step {self._name}"
+            )
+        return bucket, samples

@@ -1,0 +1,38 @@
+"""Shadow batches in the store. Nothing here is read by the apply gate."""
+
+from collections.abc import Iterator
+
+from tracegrad_pipeline.errors import NotFound
+from tracegrad_pipeline.shadow.batch import Batch
+from tracegrad_pipeline.store.folder import Store, read_record
+from tracegrad_pipeline.text import listing
+
+_FILE = "batch.json"
+
+
+def find_batch(store: Store, batch_id: str) -> Batch | None:
+    return read_record(store.home("batch", batch_id) / _FILE, Batch)
+
+
+def save_batch(store: Store, batch: Batch) -> None:
+    store.write(store.home("batch", batch.id) / _FILE, batch)
+
+
+def batch_ids(store: Store) -> list[str]:
+    return store.ids("batch", _FILE)
+
+
+def all_batches(store: Store) -> Iterator[Batch]:
+    """Oldest first."""
+    return filter(None, (find_batch(store, batch_id) for batch_id in batch_ids(store)))
+
+
+def load_batch(store: Store, batch_id: str | None) -> Batch:
+    """The latest by default."""
+    for candidate in [batch_id] if batch_id else batch_ids(store)[-1:]:
+        if batch := find_batch(store, candidate):
+            return batch
+    known = batch_ids(store)
+    if not known:
+        raise NotFound("This project has no batch yet. Start one: tracegrad shadow start STEP")
+    raise NotFound(f"There is no batch '{batch_id}'. The latest: {listing(known[-10:])}.")

@@ -1,1 +1,0 @@
-"""Is the candidate comparable with its baseline, and is it better? Pure rules and their records."""

@@ -1,0 +1,1 @@
+"""The steps that the verification assets call, one module each."""
