@@ -1,6 +1,7 @@
 # Each target sets up what it needs: the virtual environment, PostgreSQL and, for tests, Chromium.
 PYTHON ?= python3
 VENV := .venv
+AGENT := packages/tracegrad-agent
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH):$(CURDIR)/.tools/bin
 
 .PHONY: demo test lint benchmark check-install postgres browser
@@ -30,8 +31,8 @@ $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)
 
 # A worker starts a process for each replay, and each is twice as quick with compiled bytecode.
-$(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(VENV)/bin/pip
+$(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml $(AGENT)/pyproject.toml constraints.txt | $(VENV)/bin/pip
 	@echo "Installing into $(VENV); this takes a minute or two the first time."
-	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[$*]'
-	$(VENV)/bin/python -m compileall -q tracegrad_pipeline
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[$*]' --editable $(AGENT)
+	$(VENV)/bin/python -m compileall -q tracegrad_pipeline $(AGENT)
 	@touch $@
