@@ -1,0 +1,61 @@
+"""The string values of a YAML, JSON or TOML file."""
+
+import json
+import tomllib
+from collections.abc import Callable
+
+from tracegrad_pipeline.model.change import Text
+from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.sources.strings import Document, Held
+
+# YAML's aliases can make a few lines stand for billions of values.
+_MAX_VALUES = 200_000
+
+
+def _document(root: object, source: str) -> Document:
+    document = Document([], [])
+
+    def walk(value: object, path: str, position: int, line: int) -> None:
+        if len(document.shape) > _MAX_VALUES:
+            raise ValueError(f"it holds more than {_MAX_VALUES:,} values")
+        if isinstance(value, dict):
+            document.shape.append((f"{path}/", line))
+            for key in sorted(value, key=str):
+                # These parsers keep no positions, so a value's line is that of its key's next mention.
+                found = (
+                    max(position, source.find(str(key), position))
+                    if isinstance(value[key], str | dict | list)
+                    else position
+                )
+                walk(value[key], f"{path}/{key}", found, line + source.count("\n", position, found))
+        elif isinstance(value, list):
+            document.shape.append((f"{path}[]", line))
+            for index, item in enumerate(value):
+                walk(item, f"{path}/{index}", position, line)
+        elif isinstance(value, str):
+            opening = source.find(value.lstrip().partition("\n")[0][:30], position)
+            starts = line + source.count("\n", position, max(position, opening))
+            document.strings.append(Held(Text.plain(value, starts), digest([path, value])))
+            document.shape.append((path, line))
+        else:
+            at = source.find(path.rpartition("/")[2], position)
+            document.shape.append((f"{path}={value!r}", line + source.count("\n", position, max(position, at))))
+
+    walk(root, "", 0, 1)
+    return document
+
+
+def _yaml(source: str) -> object:
+    import yaml  # Slow to import.
+
+    try:
+        return list(yaml.safe_load_all(source))
+    except yaml.YAMLError as error:
+        raise ValueError(" ".join(str(error).split())) from error
+
+
+def _reader(load: Callable[[str], object]) -> Callable[[str], Document]:
+    return lambda source: _document(load(source), source)
+
+
+read_yaml, read_json, read_toml = _reader(_yaml), _reader(json.loads), _reader(tomllib.loads)

@@ -1,0 +1,55 @@
+"""Reading a prompt file by its kind, and finding the strings that differ between two versions of it."""
+
+from collections.abc import Callable
+from itertools import zip_longest
+from pathlib import PurePath
+
+from tracegrad_pipeline.errors import InvalidInput, Refusal
+from tracegrad_pipeline.model.change import Edit, Text
+from tracegrad_pipeline.sources import data, python
+from tracegrad_pipeline.sources.strings import Document, Held
+from tracegrad_pipeline.text import prompt_hash
+
+_READERS: dict[str, Callable[[str], Document]] = {
+    ".py": python.read,
+    ".yaml": data.read_yaml,
+    ".yml": data.read_yaml,
+    ".json": data.read_json,
+    ".toml": data.read_toml,
+}
+_OTHER_CODE = frozenset({".js", ".mjs", ".jsx", ".ts", ".tsx", ".go", ".rs", ".java", ".rb", ".ipynb"})
+
+
+def is_structured(name: str) -> bool:
+    """Whether the file holds prompts among other things, so that it is never sent as it is."""
+    suffix = PurePath(name).suffix.lower()
+    if suffix in _OTHER_CODE:
+        raise InvalidInput(f"{name} is code that tracegrad cannot parse. Move the prompt into a text or YAML file.")
+    return suffix in _READERS
+
+
+def whole_text(source: str) -> Document:
+    return Document([Held(Text.plain(source), prompt_hash(source))], [])
+
+
+def read_document(name: str, source: str) -> Document:
+    if not is_structured(name):
+        return whole_text(source)
+    try:
+        return _READERS[PurePath(name).suffix.lower()](source)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{name} cannot be parsed ({error}). Mend it, and run the command again.") from error
+
+
+def differing_strings(name: str, baseline: Document, candidate: Document) -> list[Edit]:
+    """Refuses two versions that differ in more than strings, comments and layout."""
+    for old, new in zip_longest(baseline.shape, candidate.shape):
+        if old is None or new is None or old[0] != new[0]:
+            raise Refusal(
+                f"{name} differs from its baseline in more than prompt strings, first near line {(new or old)[1]}. "
+                "A replay cannot make that change. Leave it for another commit, or register the new code as an "
+                "agent version and verify that version."
+            )
+    pairs = zip(baseline.strings, candidate.strings, strict=True)
+    edits = {(old.text.pieces, new.text.pieces): Edit(before=old.text, after=new.text) for old, new in pairs}
+    return [edit for edit in edits.values() if str(edit.before).strip() != str(edit.after).strip()]
