@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -85,6 +86,13 @@ class Project:
     def run(self, scene=None, *more, code=0):
         backend = ["--cohort", scene.cohort, "--evaluator", scene.evaluator] if scene else []
         return self("run", "--prompt", "prompt.md", "--candidate", "candidate.md", *backend, *more, code=code)
+
+    def start_afresh(self, scene, *more):
+        """As a new checkout would. Dagster's empty database is kept, only because making one is slow."""
+        for path in self.store.iterdir():
+            if path.name != "dagster":
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        return self.run(scene, *more) if scene else None
 
     def verify(self, *more, code=0):
         return self("verify", "--json", *more, code=code).json

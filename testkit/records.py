@@ -3,14 +3,18 @@
 from datetime import UTC, datetime, timedelta
 
 from testkit.turns import BASELINE, CANDIDATE
-from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator
-from tracegrad_pipeline.model.run import TOOL_POLICY, Cohort, Experiment, Run, Target, verification_id
+from tracegrad_pipeline.model.catalog import AgentVersion, Cohort, Evaluator, Target
+from tracegrad_pipeline.model.options import Options
+from tracegrad_pipeline.model.proposal import Proposal, Readiness, ValidatedCohort
+from tracegrad_pipeline.model.run import Run
 from tracegrad_pipeline.model.session import Evaluation, ModelCall, ToolCall, Trace, Usage
-from tracegrad_pipeline.model.trial import ExperimentRun, Progress, Replay, ReplayResults, RunEvidence
-from tracegrad_pipeline.model.verdict import Verification
-from tracegrad_pipeline.rules.comparison import compare
-from tracegrad_pipeline.rules.scoring import Reading
+from tracegrad_pipeline.model.trial import Attempt, Evidence, ExperimentRun, Note, Progress, Purchases, Replay, Trial
+from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.rules.cohort import Adapter, Assessment
+from tracegrad_pipeline.rules.scoring import counted_scores
 from tracegrad_pipeline.text import trimmed_hash
+from tracegrad_pipeline.verify.concluding import conclude, publish
+from tracegrad_pipeline.verify.question import Question, rewriters_for
 
 EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 AGENT = AgentVersion(
@@ -29,21 +33,34 @@ TARGET = Target(
 )
 
 
+class Prompts:
+    """Every prompt that a hand-built trace has named, in place of the cache that `Traces` keeps."""
+
+    parts = {}
+    prompt = parts.__getitem__
+
+    @staticmethod
+    def remember(traces):
+        pass
+
+
 def model_call(prompt, **fields):
-    return ModelCall(**{"path": "run/model", "root": True, "prompt_hash": trimmed_hash(prompt), "model": "m"} | fields)
+    Prompts.parts[trimmed_hash(prompt)] = [prompt]
+    return ModelCall(**{"speaker": "", "root": True, "prompt_hash": trimmed_hash(prompt), "model": "m"} | fields)
 
 
-def tool_call(result="r", outcome="ran", key="k", arguments="order=1", **fields):
-    return ToolCall(name="get_order", arguments=arguments, key=key, outcome=outcome, result_hash=result, **fields)
+def tool_call(result="r", outcome="ran", name="get_order", arguments=None, **fields):
+    arguments = {"order": 1} if arguments is None else arguments
+    return ToolCall(name=name, arguments=arguments, outcome=outcome, result_hash=result, **fields)
 
 
 def trace(session_id, prompt, number=1, **fields):
-    defaults = {"model_calls": [model_call(prompt)], "tool_calls": [], "messages_hash": "h", "usage": Usage()}
+    defaults = {"model_calls": [model_call(prompt)], "tool_calls": [], "usage": Usage(), "framework": "pydantic_ai"}
     return Trace(session_id=session_id, number=number, created=EPOCH, **defaults | fields)
 
 
 def evaluation(session_id, score, name="quality", **fields):
-    defaults = {"evaluator": "quality", "evaluator_version": 1, "evaluator_version_id": "e1", "params_hash": "p"}
+    defaults = {"evaluator": "quality", "evaluator_version": 1, "evaluator_version_id": "e1", "params_hash": digest({})}
     return Evaluation(session_id=session_id, name=name, score=score, **defaults | fields)
 
 
@@ -66,17 +83,65 @@ def run(run_id="run-0001", baseline=BASELINE, candidate=CANDIDATE, **fields):
     return Run(id=run_id, created=EPOCH, baseline=baseline, candidate=candidate, **defaults | fields)
 
 
-def comparison(the_run, baselines, replays, evaluations, readings=None, attempt=1):
-    experiment = Experiment(prompt=the_run.candidate, target=the_run.target, agent=AGENT)
-    evidence = RunEvidence(
-        fingerprint=experiment.fingerprint,
-        run=experiment_run(attempt),
-        replays=replays,
-        evaluations=evaluations,
-        aggregates=[],
+def question(the_run, baselines, tables=None, tools=None, **options):
+    proposal = Proposal(
+        run=the_run,
+        target=the_run.target,
+        options=Options(**options),
+        evaluators=tables or {},
+        tools=tools or {},
+        request_id="request",
     )
-    readings = readings or {"quality/quality": Reading()}
-    return compare(the_run, experiment, baselines, ReplayResults(primary=evidence), readings, 0.5)
+    agents = {"baseline": AGENT, "candidate": AGENT}
+    readiness = Readiness(
+        proposal=proposal, dashboard_url="http://127.0.0.1:8000", account_id="me", agents=agents, workers_checked=True
+    )
+    adapter = Adapter(baselines[0].framework)
+    assessment = Assessment(baselines, rewriters_for(proposal, Prompts.prompt), Prompts.prompt, adapter)
+    prospects = assessment.prospects(proposal.options, has_tool_rules=bool(tools))
+    cohort = ValidatedCohort(readiness=readiness, baselines=baselines, framework=adapter.framework, prospects=prospects)
+    return Question(cohort, Prompts, None)
+
+
+def evidence(asked, replays, evaluations, controls=(), number=1, **note):
+    """A replay that names no run is one session's own."""
+    started = experiment_run(number)
+    attempt = Attempt(
+        id=f"x{number}",
+        name="x",
+        number=number,
+        created=started.created,
+        owner_id="me",
+        note=Note(**note),
+        scorings=[],
+        sends="",
+        runs=[started],
+    )
+
+    def trial(side, bought):
+        lines = {}
+        for replay in bought:
+            lines.setdefault(replay.baseline_id, []).append(replay)
+        return Trial(
+            address=asked.proposal.address(side),
+            attempt=attempt if bought or side == "candidate" else None,
+            replays=lines,
+        )
+
+    scores = counted_scores(evaluations, asked.proposal.target.evaluators, EPOCH)
+    return Evidence(
+        candidate=trial("candidate", replays),
+        baseline=trial("baseline", controls),
+        scores=scores,
+        purchases=Purchases(),
+    )
+
+
+def comparison(the_run, baselines, replays, evaluations, tables=None):
+    """As one experiment run."""
+    asked = question(the_run, baselines, tables)
+    in_a_run = [each.model_copy(update={"id": "run1", "run_id": "run1"}) for each in replays]
+    return conclude(asked, evidence(asked, in_a_run, evaluations)).verification
 
 
 def store_verification(store, the_run, scores, answer=lambda n, side: f"{side} answer {n}", attempt=1):
@@ -91,21 +156,10 @@ def store_verification(store, the_run, scores, answer=lambda n, side: f"{side} a
         result = trace(f"r{n}", the_run.candidate, answer=answer(n, "new"))
         replays.append(Replay(baseline_id=f"b{n}", status="completed", result_id=f"r{n}", result=result))
         evaluations.append(evaluation(f"r{n}", after, passed=after >= 0.5, explanation=f"because {n}"))
-    compared = comparison(the_run, baselines, replays, evaluations, attempt=attempt)
-    verification = Verification(
-        id=verification_id(the_run, compared.result.verification_fingerprint, f"run{attempt}"),
-        run_id=the_run.id,
-        target=the_run.target,
-        tool_policy=TOOL_POLICY,
-        experiment_id="x",
-        attempt=attempt,
-        attempted_at=experiment_run(attempt).created,
-        extra_experiment_run_ids=[],
-        dashboard_url="http://127.0.0.1:8000",
-        result=compared.result,
-        sessions=compared.sessions,
-    )
+    asked = question(the_run, baselines)
+    scored = [each.model_copy(update={"params_hash": the_run.target.evaluators[0].identity[1]}) for each in evaluations]
+    in_a_run = [each.model_copy(update={"run_id": f"run{attempt}"}) for each in replays]
+    conclusion = conclude(asked, evidence(asked, in_a_run, scored, number=attempt))
     store.save_run(the_run)
-    store.save_excerpts(verification.id, compared.excerpts)
-    store.save_verification(verification)
-    return verification
+    publish(store, asked.proposal, conclusion)
+    return conclusion.verification

@@ -1,21 +1,29 @@
 """tracegrad from a notebook or a script. The project is the working directory, or TRACEGRAD_PROJECT."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
-from tracegrad_pipeline import jobs
-from tracegrad_pipeline.errors import InvalidInput
+from tracegrad_pipeline.errors import InvalidInput, Refusal
+from tracegrad_pipeline.jobs import Jobs
+from tracegrad_pipeline.kitaru.backend import KitaruBackend
+from tracegrad_pipeline.kitaru.connection import Connection
+from tracegrad_pipeline.model.options import Options
+from tracegrad_pipeline.model.prospects import Estimate
 from tracegrad_pipeline.model.verdict import VerificationResult
+from tracegrad_pipeline.model.wording import Refused
 from tracegrad_pipeline.reports.model import Report, load_report
 from tracegrad_pipeline.reports.progress import PlainObserver
+from tracegrad_pipeline.reports.ranking import rank
 from tracegrad_pipeline.reports.table import sessions_frame
 from tracegrad_pipeline.store.folder import Store, project_root
-from tracegrad_pipeline.store.settings import Settings
+from tracegrad_pipeline.store.settings import parse_changes
 
-__all__ = ["Verified", "create_run", "load", "verify"]
+__all__ = ["Compared", "Verified", "compare", "create_run", "estimate", "load", "verify"]
 
 
 @dataclass(frozen=True)
@@ -26,33 +34,73 @@ class Verified:
     """One row a session, worst regression first, with the columns of the CSV report."""
 
 
+@dataclass(frozen=True)
+class Compared:
+    runs: list[Verified]
+    ranking: pd.DataFrame
+    """One row a change, best first, on the sessions that all of them could compare."""
+
+
 def _verified(report: Report) -> Verified:
     return Verified(report.run.id, report.result, sessions_frame(report))
 
 
-def create_run(
-    *,
-    candidate: str | PathLike[str],
-    prompt: str | PathLike[str] | None = None,
-    cohort: str | None = None,
-    evaluator: str | list[str] | None = None,
-    evaluation: str | None = None,
-) -> str:
-    """As `tracegrad run`. Returns the run's id."""
-    files = {"candidate": str(Path(candidate).absolute()), "prompt": prompt and str(Path(prompt).absolute())}
-    given = files | {"cohort": cohort, "evaluator": evaluator, "evaluation": evaluation}
-    return jobs.make_run(Store(project_root()), given, PlainObserver()).id
+@contextmanager
+def _jobs() -> Iterator[Jobs]:
+    with Connection() as connection:
+        try:
+            yield Jobs(KitaruBackend(connection), Store(project_root()), PlainObserver("python"))
+        except Refused as refused:
+            raise Refusal(refused.worded("python")) from None
+
+
+def _changes(options: dict[str, object]) -> list[Options]:
+    def absolute(value: object) -> object:
+        if isinstance(value, list | tuple):
+            return list(map(absolute, value))
+        return str(Path(value).absolute()) if isinstance(value, str | PathLike) else value
+
+    return parse_changes(
+        options | {name: absolute(options[name]) for name in ("candidate", "prompt") if name in options}
+    )
+
+
+def _one(changes: Sequence[Options]) -> Sequence[Options]:
+    if len(changes) > 1:
+        raise InvalidInput("This takes one change. To verify several and rank them, call api.compare.")
+    return changes
+
+
+def _reports(run_id: str | None, changes: Sequence[Options]) -> list[Report]:
+    if changes[0].estimate:
+        raise InvalidInput("An estimate gives no result to return. Call api.estimate.")
+    with _jobs() as jobs:
+        return [
+            Report(each.verification, each.proposal.run, jobs.store, "python") for each in jobs.verify(run_id, changes)
+        ]
+
+
+def create_run(**options: object) -> str:
+    """As `tracegrad run`, with its flags as keywords: candidate="agent.py", base="main". Returns the run's id."""
+    with _jobs() as jobs:
+        return jobs.make_runs(_one(_changes(options)))[0].id
 
 
 def verify(run_id: str | None = None, **options: object) -> Verified:
-    """As `tracegrad verify`, with its settings as keywords: control=True, repeat=3, max_cost=5, rerun=True."""
-    if options.get("estimate"):
-        raise InvalidInput("An estimate gives no result to return. Use: tracegrad verify --estimate")
-    store, observer = Store(project_root()), PlainObserver()
-    # Validated here so that "regression" may stand for ["regression"], as in tracegrad.toml.
-    given = Settings().options(options).model_dump(exclude_unset=True)
-    done = jobs.ready_verification(store, store.choose_run(run_id), given, observer).run(observer)
-    return _verified(Report(done.output_for_node("verification"), done.output_for_node("proposal").run, store))
+    """As `tracegrad verify`, with its flags as keywords: model="openai:gpt-5-mini", confirm=True, max_cost=5."""
+    return _verified(_reports(run_id, _one(_changes(options)))[0])
+
+
+def compare(**options: object) -> Compared:
+    """As `verify`, with a list for `candidate` or `model`."""
+    reports = _reports(None, _changes(options))
+    return Compared(list(map(_verified, reports)), pd.DataFrame([each.model_dump() for each in rank(reports).ranking]))
+
+
+def estimate(run_id: str | None = None, **options: object) -> Estimate:
+    """As `tracegrad verify --estimate`."""
+    with _jobs() as jobs:
+        return jobs.estimate(run_id, _changes(options | {"estimate": True}))
 
 
 def load(run_id: str | None = None) -> Verified:

@@ -3,6 +3,7 @@
 TracegradError
 ├── Refusal                 a check said no; trying again changes nothing
 │   ├── InvalidInput        a file, flag or request body is wrong
+│   ├── Refused             findings, which each front door words (in model.wording)
 │   ├── NotFound            a name or id is unknown
 │   └── Forbidden           the shadow replay allowlist said no
 ├── StoreError              a file in .tracegrad/ cannot be read or written
@@ -10,8 +11,6 @@ TracegradError
     ├── Conflict            it exists already, or has ended already
     └── BackendUnavailable  Kitaru did not answer; trying again may help
 """
-
-from collections.abc import Sequence
 
 
 class TracegradError(Exception):
@@ -48,10 +47,3 @@ class Conflict(BackendError):
 
 class BackendUnavailable(BackendError):
     pass
-
-
-def refuse_if_any(problems: Sequence[str]) -> None:
-    """Report all failed checks together, so that one round of fixes is enough."""
-    if problems:
-        listed = "\n".join("- " + problem.replace("\n", "\n  ") for problem in problems)
-        raise Refusal(f"Refused before spending:\n{listed}")

@@ -1,35 +1,120 @@
-"""Making a run and readying its verification, for the command line and the Python API alike."""
+"""Making runs and verifying them, for the command line and the Python API alike."""
 
-from collections.abc import Mapping
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tracegrad_pipeline.kitaru.backend import KitaruBackend
-from tracegrad_pipeline.kitaru.connection import Connection
+from tracegrad_pipeline.model.options import SELECTION, Options
+from tracegrad_pipeline.model.proposal import Proposal
+from tracegrad_pipeline.model.prospects import Estimate
 from tracegrad_pipeline.model.run import Run
+from tracegrad_pipeline.model.verdict import Verification
+from tracegrad_pipeline.model.wording import refuse_if_any
 from tracegrad_pipeline.ports import Observer
 from tracegrad_pipeline.store.folder import Store
+from tracegrad_pipeline.store.latest import note_verified
 from tracegrad_pipeline.verify import preflight, proposing
+from tracegrad_pipeline.verify.recalling import recall
 
 if TYPE_CHECKING:
     from tracegrad_pipeline.assets.execution import Execution
 
-
-def make_run(store: Store, given: Mapping[str, object], observer: Observer) -> Run:
-    with Connection() as connection:
-        run = proposing.create_run(KitaruBackend(connection), store, given, observer)
-    if run.target:
-        from tracegrad_pipeline.assets.execution import register_partitions
-        from tracegrad_pipeline.assets.wiring import RUNS
-
-        register_partitions(store, {RUNS: [run.id]})
-    return run
+# Dagster and the rules are imported where they are needed, so that a refusal or a finished run never waits for them.
 
 
-def ready_verification(store: Store, run_id: str, given: Mapping[str, object], observer: Observer) -> "Execution":
-    """Runs the assets' own preflight first, so that a refusal never waits for Dagster to load."""
-    with Connection() as connection:
-        backend = KitaruBackend(connection)
-        preflight.check(backend, store, proposing.propose(backend, store, run_id, given, "preflight", observer))
-    from tracegrad_pipeline.assets.verification import verification_execution
+@dataclass(frozen=True)
+class Answer:
+    proposal: Proposal
+    verification: Verification
 
-    return verification_execution(store, run_id, given)
+
+@dataclass
+class Jobs:
+    backend: KitaruBackend
+    store: Store
+    observer: Observer
+    _execution: "Execution | None" = None
+
+    def mark_interrupted(self) -> None:
+        if self._execution:
+            self._execution.mark_cancelled()
+
+    def _on_one_cohort(self, changes: Sequence[Options], run_of: Callable[[Options], str]) -> list[str]:
+        """The first change settles which of an agent's last sessions all of them are tried on."""
+        first = run_of(changes[0])
+        run, same = self.store.run(first) if changes[1:] else None, {}
+        if run and run.target and run.target.agent_version_id:
+            cohort, agent = run.target.cohort, self.backend.agent_version(run.target.agent_version_id).agent_name
+            same = {"cohort": f"{agent}/{cohort.name}@{cohort.version}"}
+        others = (each.model_dump(exclude_unset=True, exclude=SELECTION) | same for each in changes[1:])
+        return list(dict.fromkeys([first, *(run_of(Options.model_validate(each)) for each in others)]))
+
+    def make_runs(self, changes: Sequence[Options]) -> list[Run]:
+        made = self._on_one_cohort(
+            changes, lambda each: proposing.create_run(self.backend, self.store, each, self.observer).id
+        )
+        runs = list(filter(None, map(self.store.run, made)))
+        if gated := [run.id for run in runs if run.target]:
+            from tracegrad_pipeline.assets.execution import register_partitions
+            from tracegrad_pipeline.assets.wiring import RUNS
+
+            register_partitions(self.store, {RUNS: gated})
+        return runs
+
+    def _proposals(self, run_id: str | None, changes: Sequence[Options]) -> list[Proposal]:
+        backend, store, observer = self.backend, self.store, self.observer
+        run_ids = self._on_one_cohort(changes, lambda each: proposing.find_run(backend, store, run_id, each, observer))
+        # A run that is named must be the one that the other options describe.
+        asked = changes[0].model_copy(update={"evaluator": []}) if run_id else changes[0].of_a_made_run()
+        return [
+            proposing.propose(backend, store, each, asked, str(uuid.uuid4()), observer, may_make=False)
+            for each in run_ids
+        ]
+
+    def _estimate(self, proposals: Sequence[Proposal], observer: Observer) -> Estimate:
+        from tracegrad_pipeline.rules.cost import combined
+        from tracegrad_pipeline.verify.work import Work
+
+        works = [(Work(self.backend, self.store, observer), each) for each in proposals]
+        return combined([found for work, each in works if (found := work.validate(work.preflight(each)).estimate)])
+
+    def estimate(self, run_id: str | None, changes: Sequence[Options]) -> Estimate:
+        return self._estimate(self._proposals(run_id, changes), self.observer)
+
+    def _execute(self, proposal: Proposal, asked: Options) -> tuple[Verification, float]:
+        checked = preflight.check(self.backend, proposal)
+        from tracegrad_pipeline.assets.verification import verification_execution
+        from tracegrad_pipeline.verify.work import Work
+
+        work = Work(self.backend, self.store, self.observer, checked)
+        self._execution = verification_execution(self.store, proposal, asked)
+        self._execution.run(observer=self.observer, work=work)
+        return work.verification, work.spent
+
+    def verify(self, run_id: str | None, changes: Sequence[Options]) -> list[Answer]:
+        """One answer for each change. They share a limit on cost, and none spends unless all can be verified."""
+        proposals, answers = self._proposals(run_id, changes), []
+        recalled = [recall(self.backend, self.store, each) for each in proposals]
+        budget = proposals[0].options.max_cost
+        if len(proposals) > 1 and not all(recalled):
+            from tracegrad_pipeline.reports.progress import Silent
+            from tracegrad_pipeline.rules.cost import budget_problems
+
+            refuse_if_any(budget_problems(self._estimate(proposals, Silent()), budget))
+        for proposal, verification in zip(proposals, recalled, strict=True):
+            if verification:
+                for notice in proposing.changes_since(self.store, proposal):
+                    self.observer.notice(notice)
+            else:
+                if len(proposals) > 1:
+                    self.observer.notice(f"{proposal.run.id}: {proposal.run.name}")
+                limited = proposal.model_copy(
+                    update={"options": proposal.options.model_copy(update={"max_cost": budget})}
+                )
+                verification, spent = self._execute(limited, changes[0].of_a_made_run())
+                budget = budget and max(0.0, budget - spent)
+            answers.append(Answer(proposal, verification))
+        note_verified(self.store, [each.run.id for each in proposals])
+        return answers

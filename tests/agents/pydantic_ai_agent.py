@@ -66,8 +66,6 @@ def model(messages, info):
 prompt = (PROJECT / "prompt.md").read_text()
 if VARIANT == "instructions":
     given = {"instructions": prompt}
-elif VARIANT == "dropped-instructions":
-    given = {"instructions": None if "KITARU_REPLAY_ID" in os.environ else prompt}
 elif VARIANT == "parts":
     given = {"system_prompt": [prompt, "Never give refunds."]}
 else:

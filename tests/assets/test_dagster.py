@@ -21,6 +21,7 @@ ASSETS = [
     "validated_cohort",
     "experiment_run",
     "replay_results",
+    "follow_ups",
     "comparison",
     "verification",
     "report",
@@ -120,7 +121,7 @@ def test_re_executing_a_rerun_pays_for_it_once(project, scene, execute):
     assert execute(config={"rerun": True}).success
     assert execute(ASSETS[1:]).success
     assert len(scene.runs()) == 2
-    assert "a run never changes" in failure(execute(config={"cohort": "another"}))
+    assert "so it cannot change" in failure(execute(config={"cohort": "another"}))
     assert "is not a run id" in failure(execute(partition="../outside"))
 
 
@@ -128,6 +129,8 @@ def test_a_failed_verification_is_materialised_with_a_failed_check_and_inert_met
     scene.prepare(2, lambda case: Turn(error="\x1b[2J ![x](http://127.0.0.1/x)" if case.replay else None))
     project.run(scene)
     result = execute()
+    assert failure(result).startswith("INCONCLUSIVE. Only 0 of 2")
+    assert "launch it again with rerun: true in the config" in failure(result)
     assert {check.check_name: check.passed for check in result.get_asset_check_evaluations()} == {
         "conclusive": False,
         "fail_on_rules": True,
@@ -135,7 +138,7 @@ def test_a_failed_verification_is_materialised_with_a_failed_check_and_inert_met
     shown = {asset: result.asset_materializations_for_node(asset)[0].metadata for asset in ASSETS}
     assert shown["validated_cohort"]["sessions"].value == shown["comparison"]["failed"].value == 2
     assert shown["experiment_run"]["kitaru"].value.endswith("?run=1")
-    assert shown["comparison"]["sessions"].records[0].data["detail"] == r"\x1b[2J ![x](http://127.0.0.1/x)"
+    assert shown["comparison"]["sessions"].value.endswith(r">) **failed** `\x1b[2J ![x](http://127.0.0.1/x)`")
     assert r"`\x1b[2J ![x](http://127.0.0.1/x)`" in shown["report"]["report"].value
 
 

@@ -8,7 +8,7 @@ from kitaru.api_models.v1.replay import ReplayCreateRequest
 
 from testkit.project import wait_for
 from testkit.turns import BASELINE, CANDIDATE
-from tracegrad_pipeline import context
+from tracegrad_agent import context
 
 
 def outcomes(project):
@@ -40,18 +40,14 @@ def test_langgraph(project, real_agent, real_worker):
     assert real_calls(project) == []
 
 
-def test_a_nested_agent_with_tools_is_refused_and_a_false_promise_is_caught(project, real_agent, real_worker):
-    scene = real_agent("langgraph", ["unguarded 1"])
-    project.run(scene)
-    assert "'researcher' runs outside a tool and used tools (get_order)" in project("verify", code=1).err
-    assert (scene.experiments(), real_calls(project)) == ([], [])
-    project.settings('[kitaru]\ninstrumented_agents = ["researcher"]')
-    assert 'get_order(order="9") ran for real' in project.verify(code=3)["reason"]
-    assert real_calls(project) == ["get_order"]
+def test_a_nested_agent_with_tools_needs_tracegrad_agent_and_nothing_runs_without_it(project, real_agent, real_worker):
+    project.run(real_agent("langgraph", ["unguarded 1"]))
+    assert "from tracegrad_agent.langgraph import KitaruGraphRunner" in project.verify(code=3)["reason"]
+    assert real_calls(project) == []
 
 
-def test_kitaru_leaves_pydantic_ai_instructions_in_force_so_they_are_refused(project, real_agent, real_worker):
-    """When the first assertion fails, the adapter has been mended and the refusal can go."""
+def test_kitaru_leaves_pydantic_ai_instructions_in_force_so_they_need_tracegrad_agent(project, real_agent, real_worker):
+    """When the first assertion fails, the adapter has been mended and that need can go."""
     scene = real_agent("pydantic_ai", ["refund 1"], "instructions")
     request = {
         "baseline_session_id": scene.sessions[0],
@@ -62,15 +58,9 @@ def test_kitaru_leaves_pydantic_ai_instructions_in_force_so_they_are_refused(pro
     wait_for(lambda: scene.replays()[0].status == "completed")
     assert (project.root / "model.log").read_text().splitlines()[-1] == repr((BASELINE.strip(), CANDIDATE))
     project.run(scene)
-    assert "drops_instructions" in project("verify", code=1).err
-
-
-def test_an_agent_that_drops_its_instructions_in_a_replay_is_verified(project, real_agent, real_worker):
-    scene = real_agent("pydantic_ai", ["refund 1"], "dropped-instructions")
-    project.settings("[kitaru]\ndrops_instructions = true")
-    project.run(scene)
-    assert project.verify()["improved_sessions"] == scene.sessions
-    assert (project.root / "model.log").read_text().splitlines()[-1] == repr((None, CANDIDATE))
+    calls = (project.root / "model.log").read_text()
+    assert "from tracegrad_agent.pydantic_ai import KitaruAgent" in project.verify(code=3)["reason"]
+    assert (project.root / "model.log").read_text() == calls
 
 
 def test_shadow_replay_in_both_modes_with_a_new_model_and_a_new_agent(project, real_agent, real_worker):
@@ -103,13 +93,13 @@ def test_shadow_replay_in_both_modes_with_a_new_model_and_a_new_agent(project, r
     assert replayed(scene.agent, "--model", "test")[1] == "test"
 
 
-def test_what_a_pydantic_ai_replay_would_drop_or_run_is_refused(project, real_agent):
+def test_what_a_pydantic_ai_replay_would_drop_or_run_is_announced(project, real_agent):
     parts, sender = (real_agent("pydantic_ai", ["refund 1"], variant) for variant in ("parts", "output-function"))
     in_place = ["run", "--candidate", "candidate.md", "--cohort", parts.cohort, "--evaluator", parts.evaluator]
     assert "in several parts" in project(*in_place, code=1).err
-    for scene, cause in ((parts, "in several parts"), (sender, "output function (final_result)")):
+    for scene, cause in ((parts, "in several parts"), (sender, "an output function")):
         project.run(scene)
-        assert cause in project("verify", "--estimate", code=1).err
+        assert cause in project("verify", "--estimate").err
 
 
 def test_langgraph_middleware_that_appends_to_the_prompt_is_no_divergence(project, real_agent, real_worker):
@@ -118,6 +108,6 @@ def test_langgraph_middleware_that_appends_to_the_prompt_is_no_divergence(projec
     assert project.verify()["improved_sessions"] == scene.sessions
 
 
-def test_redacted_langgraph_results_are_announced(project, real_agent):
+def test_a_cohort_that_went_through_a_redactor_is_refused(project, real_agent):
     project.run(real_agent("langgraph", ["refund 1"], "redacted"))
-    assert "the adapter redacted or cut" in project("verify", "--estimate").err
+    assert "recorded through a redactor" in project("verify", code=1).err

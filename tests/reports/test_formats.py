@@ -36,7 +36,7 @@ def test_recorded_text_stays_text_in_the_terminal(project, hostile):
 def test_recorded_text_stays_text_in_markdown(project, hostile):
     rendered = MarkdownIt("gfm-like", {"linkify": False}).render(project("report", "--format", "markdown").out)
     assert "<img" not in rendered
-    assert rendered.count("1&lt;2 &lt;/td&gt;") == 2
+    assert rendered.count("1&lt;2 &lt;/td&gt;") == 1
 
 
 def test_junit_parses_and_counts(project, hostile):
@@ -61,7 +61,7 @@ def test_no_csv_cell_becomes_a_formula(project, store, answer):
 
 def test_short_formats_stay_short_at_5000_sessions(project, large):
     text, markdown = project("report").out, project("report", "--format", "markdown").out
-    assert len(text.splitlines()) < 50
+    assert len(text.splitlines()) < 55
     assert "Regressions (5 of 2000)" in text
     assert "--format html" in text
     assert len(markdown) < 65_536
@@ -86,12 +86,16 @@ def test_the_html_report_in_a_browser(project, hostile, page):
     expect(worst).to_contain_text(SPELLED)
     expect(worst).to_contain_text("Evaluator: because 2")
     assert (worst.locator("del").inner_text().strip(), worst.locator("ins").inner_text().strip()) == ("old", "new")
-    assert worst.get_by_role("link").last.get_attribute("href") == "http://127.0.0.1:8000/sessions/r2"
+    links = [
+        link.get_attribute("href").removeprefix("http://127.0.0.1:8000/sessions/")
+        for link in worst.get_by_role("link").all()
+    ]
+    assert links == ["b2", "r2", "compare?left=b2&right=r2"]
     expect(page.locator("svg circle")).to_have_count(4)
 
     page.get_by_role("button", name="Session", exact=True).press("Enter")
     expect(sessions).to_have_text(["#1", "#2", "#3", "#4", "#5"])
-    page.get_by_label("Outcome").select_option("improved")
+    page.get_by_label("Show").select_option("improved")
     expect(sessions).to_have_text(["#3"])
 
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")

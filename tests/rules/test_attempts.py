@@ -2,89 +2,68 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from testkit.records import AGENT, TARGET
-from testkit.records import experiment_run as run
-from tracegrad_pipeline.model.run import Experiment
-from tracegrad_pipeline.rules.attempts import Attempt, reconcile, renew, split_twins
-
-
-def numbers(attempt):
-    return [each.number for each in attempt.runs]
-
-
-@pytest.mark.parametrize(
-    ("attempt", "on_server", "wanted", "expected"),
-    [
-        (Attempt(), [run(1), run(2)], 1, [2]),
-        (Attempt(), [run(1), run(2), run(3)], 3, [3, 2, 1]),
-        (Attempt(), [run(1), run(2, "canceled", start=11)], 1, [1]),
-        (Attempt(), [run(1), run(2, "canceled")], 2, [2]),
-        (Attempt(), [run(1, "canceling"), run(2, "running")], 1, [2]),
-        (Attempt(runs=[run(1), run(2)]), [run(1), run(2)], 1, [1, 2]),
-        (Attempt(runs=[run(1)]), [run(1), run(2)], 1, [2]),
-        (Attempt(runs=[run(1)], awaiting_repeat=True), [run(1), run(2)], 1, [1, 2]),
-        (Attempt(runs=[run(2)]), [run(1), run(2)], 2, [2, 1]),
-        (Attempt(superseded=["run1"]), [run(1)], 1, []),
-    ],
-)
-def test_what_is_adopted(attempt, on_server, wanted, expected):
-    assert numbers(reconcile(attempt, on_server, wanted)) == expected
-
-
-def test_a_deleted_run_is_not_silently_paid_for_again():
-    attempt = reconcile(Attempt(runs=[run(1, "running")]), [], 1)
-    assert (attempt.runs[0].status, attempt.missing(1)) == ("deleted", 0)
-    assert renew(attempt, [], "request").missing(1) == 1
-
-
-@pytest.mark.parametrize(
-    ("attempt", "pays"),
-    [
-        (Attempt(runs=[run(1)], concluded=True), True),
-        (Attempt(runs=[run(1)], concluded=True, rerun_request="this"), False),
-        (Attempt(runs=[run(1)], concluded=False, rerun_request="an interrupted one"), False),
-        (Attempt(runs=[run(1, "canceled")], rerun_request="an interrupted one"), True),
-        (Attempt(runs=[run(1, "running")]), False),
-    ],
-)
-def test_rerun_pays_only_when_there_is_nothing_to_resume(attempt, pays):
-    assert renew(attempt, attempt.runs, "this").missing(1) == pays
-
+from testkit.records import AGENT, TARGET, evidence, question, trace
+from testkit.records import experiment_run as bought
+from testkit.records import run as made
+from testkit.turns import BASELINE, CANDIDATE
+from tracegrad_pipeline.rules.attempts import counted_runs, first_of_last_attempt, run_spec_edits, split_twins
 
 histories = st.lists(
     st.tuples(st.sampled_from(["completed", "failed", "canceled", "running"]), st.integers(1, 9)), max_size=6
 )
 
 
-@given(histories, st.integers(1, 4))
-def test_reconciling_is_stable_and_never_takes_a_twin(history, wanted):
-    on_server = [run(n, status, start=sum(gap for _, gap in history[:n])) for n, (status, _) in enumerate(history, 1)]
-    attempt = reconcile(Attempt(), on_server, wanted)
-    assert reconcile(attempt, on_server, wanted) == attempt
-    assert not [each for each in attempt.runs if each in split_twins(on_server)[1]]
-    assert bool(attempt.runs) == bool(on_server)
+def attempt(**note):
+    return evidence(question(made(), [trace("b", BASELINE)]), [], [], **note).candidate.attempt
 
 
-def test_the_fingerprint_covers_what_is_paid_for_and_nothing_else():
-    (evaluator,) = TARGET.evaluators
+@given(histories, st.randoms(use_true_random=False))
+def test_every_checkout_finds_the_same_twins_and_no_two_survivors_overlap(history, random):
+    runs = [bought(n, status, start=sum(gap for _, gap in history[:n])) for n, (status, _) in enumerate(history, 1)]
+    survivors, twins = split_twins(random.sample(runs, len(runs)))
+    assert (survivors, twins) == split_twins(runs)
+    assert survivors[:1] == runs[:1]
+    assert split_twins(survivors) == (survivors, [])
 
-    def fingerprint(prompt="p", agent=None, cohort=None, **scoring):
-        changes = {
-            "evaluators": [evaluator.model_copy(update=scoring)],
-            "cohort": TARGET.cohort.model_copy(update=cohort),
-        }
-        return Experiment(
-            prompt=prompt, target=TARGET.model_copy(update=changes), agent=AGENT.model_copy(update=agent)
-        ).fingerprint
+
+def test_a_deleted_first_run_is_noticed():
+    assert counted_runs(attempt(first_run="run1")) == [bought(1)]
+    assert counted_runs(attempt(first_run="gone")) is None
+
+
+@pytest.mark.parametrize(
+    ("runs", "live", "first"),
+    [
+        ([bought(1), bought(2), bought(3)], [], 0),
+        ([bought(1, "canceled"), bought(2), bought(3)], [], 1),
+        ([bought(1), bought(2), bought(3)], ["run2"], 2),
+        ([bought(1), bought(2)], ["run2"], 0),
+    ],
+)
+def test_in_an_experiment_of_the_first_release_a_rerun_is_told_from_a_repeat(runs, live, first):
+    assert first_of_last_attempt(runs, live.__contains__, lambda run_id: False) == first
+
+
+def test_an_edit_of_the_run_spec_is_named():
+    edited = AGENT.model_copy(update={"run_spec": {"command": "a", "env.KEY": "c", "timeout_seconds": "d"}})
+    assert run_spec_edits(attempt(run_spec={"command": "a", "env.KEY": "b"}), edited) == ["env.KEY", "timeout_seconds"]
+
+
+def test_the_key_of_a_trial_covers_what_agent_runs_are_paid_for_and_nothing_else():
+    def key(target=None, **fields):
+        asked = question(made(target=TARGET.model_copy(update=target), **fields), [trace("b", BASELINE)])
+        return asked.proposal.address("candidate").key
 
     different = [
-        fingerprint(),
-        fingerprint("p "),
-        fingerprint(agent={"id": "v2"}),
-        fingerprint(agent={"run_spec_hash": "edited"}),
-        fingerprint(cohort={"version_id": "c2"}),
-        fingerprint(version_id="e2"),
-        fingerprint(params={"strict": True}),
+        key(),
+        key(candidate=CANDIDATE + "More."),
+        key({"agent_version_id": "v2"}),
+        key({"cohort": TARGET.cohort.model_copy(update={"version_id": "c2"})}),
+        key(model="small"),
+        key(agent_version_id="v2"),
     ]
     assert len(set(different)) == len(different)
-    assert fingerprint(cohort={"name": "renamed"}) == fingerprint()
+    renamed = {"cohort": TARGET.cohort.model_copy(update={"name": "renamed"})}
+    assert (
+        key() == key(renamed) == key({"evaluators": []}) == key(candidate=CANDIDATE + "\n", candidate_file="other.md")
+    )

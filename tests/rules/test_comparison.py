@@ -4,10 +4,11 @@ from hypothesis import strategies as st
 
 from testkit.records import comparison, evaluation, model_call, run, tool_call, trace
 from testkit.turns import BASELINE, CANDIDATE
+from tracegrad_pipeline.model.options import EvaluatorTable, Reading
 from tracegrad_pipeline.model.trial import Replay
 from tracegrad_pipeline.model.verdict import Score
 from tracegrad_pipeline.rules.noise import steadiness
-from tracegrad_pipeline.rules.scoring import Reading, change, score_pair
+from tracegrad_pipeline.rules.scoring import move, score_pair
 
 
 def judged(baseline=None, result=None, others=(), scored=None, status="completed", reading=None):
@@ -17,7 +18,7 @@ def judged(baseline=None, result=None, others=(), scored=None, status="completed
     ]
     replay = Replay(baseline_id="b", status=status, result_id="r", result=trace("r", CANDIDATE, **result or {}))
     evaluations = [evaluation("b", 0.0), evaluation("r", 1.0)] if scored is None else scored
-    return comparison(run(), baselines, [replay], evaluations, reading and {"quality/quality": reading})
+    return comparison(run(), baselines, [replay], evaluations, reading and {"quality": EvaluatorTable(**reading)})
 
 
 def served(result="r", **fields):
@@ -33,7 +34,7 @@ def models(*calls):
 
 
 MISSED = tool_call(None, "missed", error="No history result")
-HELPER = {"path": "run/helper/model", "root": False}
+HELPER = {"speaker": "helper", "root": False}
 CASES = {
     "a live tool outranks a miss and a crash": (
         {"result": tools(MISSED, tool_call()) | {"error": "boom"}, "status": "failed"},
@@ -44,7 +45,7 @@ CASES = {
         {"baseline": models(model_call("old")), "result": {"error": "boom"}, "status": "failed"},
         "failed",
     ),
-    "an evaluator crash": ({"status": "failed"}, "failed"),
+    "an evaluator crash": ({"status": "failed", "scored": [evaluation("b", 0.0)]}, "failed"),
     "outer white space and line ends": (
         {"baseline": models(model_call("\n " + BASELINE.replace("\n", "\r\n")))},
         "improved",
@@ -83,7 +84,7 @@ CASES = {
         "TOOL_HISTORY_CROSSOVER",
     ),
     "a borrowed call with no arguments": (
-        {"result": tools(served(arguments="")), "others": [tool_call(arguments="")]},
+        {"result": tools(served(arguments={})), "others": [tool_call(arguments={})]},
         "TOOL_HISTORY_CROSSOVER",
     ),
     "a conflict that served this session its own result": (
@@ -94,15 +95,44 @@ CASES = {
         {"baseline": tools(tool_call(None, error="503")), "result": tools(served()), "others": [tool_call()]},
         "TOOL_HISTORY_CROSSOVER",
     ),
-    "another evaluator version": (
+    "the score of another evaluator version is never used": (
         {"scored": [evaluation("b", 0.0, evaluator_version_id="e0"), evaluation("r", 1.0)]},
-        "EVALUATOR_VERSION_MISMATCH",
+        "NOT_SCORED",
     ),
-    "other evaluator params": (
+    "nor one that was given under other params": (
         {"scored": [evaluation("b", 0.0, params_hash="q"), evaluation("r", 1.0)]},
-        "EVALUATOR_VERSION_MISMATCH",
+        "NOT_SCORED",
     ),
-    "no score on one side": ({"scored": [evaluation("b", 0.0)]}, "NOT_SCORED"),
+    "no score on one side": ({"scored": [evaluation("r", 0.0)]}, "NOT_SCORED"),
+    "a label that the order lacks is not set beside a rank": (
+        {
+            "scored": [evaluation("b", 0.8, value="good"), evaluation("r", 1.0, value="excellent")],
+            "reading": {"order": ["bad", "fair", "good"]},
+        },
+        "NOT_SCORED",
+    ),
+    "a fallback model served the baseline's first call and the replay's last": (
+        {
+            "baseline": models(model_call(BASELINE, model="spare"), model_call(BASELINE)),
+            "result": models(model_call(CANDIDATE), model_call(CANDIDATE, model="spare")),
+        },
+        "MODEL_DIVERGENCE",
+    ),
+    "a later call was sent something else, after the same answers": (
+        {
+            "baseline": models(model_call(BASELINE), model_call(BASELINE, inputs_hash="one")),
+            "result": models(model_call(CANDIDATE), model_call(CANDIDATE, inputs_hash="other")),
+        },
+        "INPUT_DIVERGENCE",
+    ),
+    "a later call follows another answer": (
+        {
+            "baseline": models(model_call(BASELINE), model_call(BASELINE, inputs_hash="one")),
+            "result": models(model_call(CANDIDATE, said_hash="new"), model_call(CANDIDATE, inputs_hash="other")),
+        },
+        "improved",
+    ),
+    "the baseline died on the provider's error": ({"baseline": {"flaws": ["provider_error"]}}, "BASELINE_FAILED"),
     "values with no order": (
         {"scored": [evaluation("b", None, value="ok"), evaluation("r", None, value="bad")]},
         "NOT_SCORED",
@@ -110,7 +140,7 @@ CASES = {
     "values with an order": (
         {
             "scored": [evaluation("b", None, value="ok"), evaluation("r", None, value="bad")],
-            "reading": Reading(order=["bad", "ok"]),
+            "reading": {"order": ["bad", "ok"]},
         },
         "regressed",
     ),
@@ -145,7 +175,7 @@ def test_a_borrowed_call_is_counted():
 )
 def test_a_changed_verdict_decides_first_and_then_the_score(before, after, reading, expected):
     sides = (Score(score=score, passed=passed) for score, passed in (before, after))
-    assert change(*sides, Reading(**reading)) == expected
+    assert move(*sides, Reading(**reading)) == expected
 
 
 scores = st.builds(Score, score=st.none() | st.floats(-1e6, 1e6), passed=st.none() | st.booleans())
@@ -154,7 +184,7 @@ scores = st.builds(Score, score=st.none() | st.floats(-1e6, 1e6), passed=st.none
 @given(scores, scores, st.builds(Reading, lower_is_better=st.booleans(), tolerance=st.floats(0, 2)))
 def test_swapping_the_sides_swaps_the_change(before, after, reading):
     opposite = {"improved": "regressed", "regressed": "improved", "unchanged": "unchanged", None: None}
-    assert change(after, before, reading) == opposite[change(before, after, reading)]
+    assert move(after, before, reading) == opposite[move(before, after, reading)]
 
 
 sessions = st.fixed_dictionaries(
@@ -191,7 +221,8 @@ def test_every_session_lands_in_exactly_one_list(cohort, random):
     listed = compared + [each.session_id for each in result.diverged_sessions + result.replay_failures]
     assert sorted(listed) == [each.session_id for each in baselines]
     live = any(each.kind == "LIVE_TOOL_CALL" for each in result.diverged_sessions)
-    assert (result.status == "failed") == (live or len(compared) * 2 < len(cohort))
+    unfinished = any(each["status"] == "absent" for each in cohort)
+    assert (result.status == "failed") == (live or unfinished or len(compared) * 2 < len(cohort))
 
 
 @pytest.mark.parametrize(
@@ -200,10 +231,11 @@ def test_every_session_lands_in_exactly_one_list(cohort, random):
         ([0.1, 0.1, 0.1], [0.9], "steady"),
         ([1.0, 1.0], [], "steady"),
         ([0.9, 0.1, 0.9], [], "flaky"),
-        ([0.1, 0.1], [0.4], "flaky"),
+        ([0.1, 0.1], [0.4], "broken_by_replay"),
+        ([0.1] * 9 + [0.9], [], "steady"),
         ([0.1, 0.1], [0.51], "steady"),
         ([0.6, 0.6], [0.89], "steady"),
-        ([0.8, 0.8], [0.82], "flaky"),
+        ([0.8, 0.8], [0.82], "broken_by_replay"),
         ([0.9], [0.8], "flaky"),
         ([0.1, None], [], "unconfirmed"),
         ([0.1], [None], "unconfirmed"),

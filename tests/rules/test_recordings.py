@@ -14,21 +14,34 @@ from kitaru.api_models.v1.session_node import SessionWithNodesResponse
 from testkit import records
 from tracegrad_pipeline.kitaru.catalog import read_evaluation, read_replay
 from tracegrad_pipeline.kitaru.readers.recording import read_recording
-from tracegrad_pipeline.rules import cohort
-from tracegrad_pipeline.text import trimmed_hash
 
 RECORDINGS = {path.stem: json.loads(path.read_text()) for path in Path(__file__).parents[1].glob("recordings/*.json")}
 REPLAYED = sorted(name for name, recording in RECORDINGS.items() if recording["result"])
+NOT_AS_STATED = {
+    # The baseline is a part of the recorded prompt, and Kitaru's override dropped the other part.
+    "pydantic-ai-dynamic-prompt": "OVERRIDE_SCOPE_DIVERGENCE",
+    # The model was sent the old instructions too, which the recording does not show.
+    "pydantic-ai-instructions": "OVERRIDE_SCOPE_DIVERGENCE",
+}
 
 
 def trace(side):
-    return read_recording(SessionWithNodesResponse.model_validate(side)).trace
+    recording = read_recording(SessionWithNodesResponse.model_validate(side))
+    records.Prompts.parts.update(recording.prompts)
+    return recording.trace
+
+
+def run_of(recording):
+    (first, *_) = recording["evaluations"] or [{"evaluator_name": "quality", "evaluator_version_id": "e1"}]
+    scorer = {"name": first["evaluator_name"], "version_id": first["evaluator_version_id"]}
+    target = records.TARGET.model_copy(update={"evaluators": [records.TARGET.evaluators[0].model_copy(update=scorer)]})
+    return records.run(baseline=recording["baseline_prompt"], candidate=recording["candidate_prompt"], target=target)
 
 
 def compared(recording):
     replay = read_replay(ReplayResponse.model_validate(recording["replay"]))
     return records.comparison(
-        records.run(baseline=recording["baseline_prompt"], candidate=recording["candidate_prompt"]),
+        run_of(recording),
         [trace(recording["baseline"])],
         [replay.model_copy(update={"result": trace(recording["result"])})],
         [read_evaluation(EvaluationResponse.model_validate(each)) for each in recording["evaluations"]],
@@ -50,7 +63,7 @@ def nodes(side, node_type):
 
 @pytest.mark.parametrize("name", REPLAYED)
 def test_each_recording_gives_its_stated_outcome(name):
-    assert outcome(RECORDINGS[name]) == RECORDINGS[name]["expect"].partition(";")[0]
+    assert outcome(RECORDINGS[name]) == NOT_AS_STATED.get(name, RECORDINGS[name]["expect"].partition(";")[0])
 
 
 @given(st.sampled_from(REPLAYED), st.randoms(use_true_random=False))
@@ -72,24 +85,23 @@ def test_a_miss_shows_the_tool_and_its_arguments(name):
 
 def test_a_leak_names_the_subagent():
     (divergence,) = compared(RECORDINGS["langgraph-override-leak"]).result.diverged_sessions
-    assert "screener/model/M received the candidate" in divergence.detail
+    assert "screener/model received the candidate" in divergence.detail
 
 
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("pydantic-ai-dynamic-prompt", "another_prompt"),
-        ("pydantic-ai-lost-conversation", "lost_conversation"),
+        ("pydantic-ai-instructions", "instructions"),
+        ("pydantic-ai-lost-conversation", "conversation"),
+        ("openai-agents-policy-refused", "no_history"),
         ("pydantic-ai-improved", None),
         ("langgraph-subagent-in-tool", None),
     ],
 )
-def test_the_baseline_alone_shows_what_cannot_be_compared(name, cause):
+def test_the_baseline_alone_shows_what_needs_tracegrad_agent(name, cause):
     recording = RECORDINGS[name]
-    outlook = cohort.assess(
-        [trace(recording["baseline"])], trimmed_hash(recording["baseline_prompt"]), restores_conversation=False
-    )
-    assert next(iter(outlook.incomparable.values()), None) == cause
+    prospects = records.question(run_of(recording), [trace(recording["baseline"])]).prospects
+    assert (next(iter(prospects.needs.values()), None), prospects.excluded) == (cause, {})
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from kitaru.api_models.v1.tag import TagCreateRequest, TagLinkCreateRequest
 
 from testkit.proxy import DROP
 from testkit.turns import BASELINE, Tool, Turn
-from tracegrad_pipeline.context import attach_context
+from tracegrad_agent.context import attach_context
 from tracegrad_pipeline.kitaru.filters import where
 from tracegrad_pipeline.text import prompt_hash
 

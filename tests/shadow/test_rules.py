@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from testkit.records import model_call, trace
 from tracegrad_pipeline.errors import InvalidInput
 from tracegrad_pipeline.model.session import Recording
+from tracegrad_pipeline.rules.models import is_model
 from tracegrad_pipeline.shadow.batch import Prompt
-from tracegrad_pipeline.shadow.candidate import is_model, unconfirmed
+from tracegrad_pipeline.shadow.candidate import unconfirmed
 from tracegrad_pipeline.shadow.checks import expression_check, pointed, schema_check
 from tracegrad_pipeline.shadow.labels import label
 from tracegrad_pipeline.shadow.rendering import Unreplayable, compile_template, render
@@ -102,6 +103,6 @@ def test_a_typo_in_an_expression_is_refused_and_labels_nothing():
 )
 def test_an_alias_is_confirmed_unless_the_model_stayed_as_it_was(served, confirmed):
     replayed = trace("r", "p", model_calls=[model_call("p", model=served, requested_model="openai:gpt-4o")])
-    result = Recording(trace=replayed, system_prompt="p", user_prompt="q", output="a")
+    result = Recording(trace=replayed, prompts={}, user_prompt="q", output="a", opening=None, calls=[])
     doubt = unconfirmed(result, Prompt(role="system", text="p"), "anthropic:claude-sonnet-4-0", "old-model")
     assert (doubt is None) == confirmed

@@ -1,4 +1,5 @@
 import hashlib
+import os
 import subprocess
 
 import pytest
@@ -42,9 +43,13 @@ def test_a_bom_and_crlf_hash_as_the_clean_text(project, store):
         ('[steps.s]\nchecks = [{type = "shell", comand = "x"}]', "Did you mean 'command'?"),
         ('[kitaru]\ntool_policy = "passthrough"', "'tool_policy' is unknown"),
         ('[kitaru]\napi_url = "http://127.0.0.1:1"', "'api_url' is unknown"),
-        ("[kitaru]\nmin_comparable = 50", "kitaru.min_comparable: Input should be less than or equal to 1"),
+        ("[kitaru]\nmin_comparable = 50", "kitaru.min_comparable must be at most 1."),
         ("[kitaru]\nmax_cost = nan", "finite"),
-        ('[kitaru]\nfail_on = "worse"', "not a --fail-on rule"),
+        ('[kitaru]\nfail_on = "worse"', "not a rule to fail on"),
+        ("[kitaru]\ndrops_instructions = true", "import the adapter from tracegrad_agent"),
+        ("[kitaru]\nrepeat = 'many'", "kitaru.repeat must be a whole number"),
+        ("[kitaru]\nsince = 'a week'", "is not an age"),
+        ("[tools.search]", "names no argument and no answer"),
         ("[kitaru", "not valid TOML"),
     ],
 )
@@ -88,3 +93,13 @@ def test_the_project_can_be_named_from_elsewhere(project, tmp_path, monkeypatch)
     project("apply", "--yes")
     assert (tmp_path / ".tracegrad/runs/run-0001").is_dir()
     assert project.prompt.read_text() == project.candidate.read_text()
+
+
+def test_a_file_name_in_latin_1_is_named_as_the_cause(project):
+    name = os.fsdecode(b"caf\xe9.md")
+    (project.root / name).write_text("Another prompt.")
+    assert "Rename the file" in project("run", "--prompt", "prompt.md", "--candidate", name, code=1).err
+
+
+def test_two_changes_at_once_are_refused(project):
+    assert "A run tries one change" in project.run(None, "--model", "small", code=1).err

@@ -77,4 +77,4 @@ def test_the_optimisers_hash_may_cover_a_bom(project):
     project.prompt.write_text("\ufeff" + BASELINE)
     write_proposal(project, base="\ufeff" + BASELINE)
     project("apply", "--yes", "--accept", "1")
-    assert project.prompt.read_text() == "# Support\n" + BASELINE
+    assert project.prompt.read_text() == "\ufeff# Support\n" + BASELINE

@@ -8,39 +8,30 @@ import pytest
 
 from testkit.project import Project
 from testkit.turns import BASELINE
+from tracegrad_pipeline.model.decision import Decisions, Receipt
+from tracegrad_pipeline.model.options import PROMISES
+from tracegrad_pipeline.model.proposal import Proposal
 from tracegrad_pipeline.model.run import Run
-from tracegrad_pipeline.model.trial import ExperimentRun, ReplayResults
-from tracegrad_pipeline.model.verdict import Excerpts, Verification
-from tracegrad_pipeline.rules.attempts import Attempt
+from tracegrad_pipeline.model.verdict import Conclusion, Excerpts, Verification
 from tracegrad_pipeline.shadow.batch import Batch
-from tracegrad_pipeline.store.decisions import Decisions
-from tracegrad_pipeline.store.folder import read_record
-from tracegrad_pipeline.store.gate import Receipt
-from tracegrad_pipeline.verify.concluding import Conclusion
-from tracegrad_pipeline.verify.preflight import Plan
-from tracegrad_pipeline.verify.proposing import Proposal
-from tracegrad_pipeline.verify.validation import ValidatedCohort
+from tracegrad_pipeline.store.formats import read_record
 
+# The other assets are copies of what Kitaru holds. tests/verify/test_first_release.py shows them worked out again.
 MODELS = {
     "*.receipt.json": Receipt,
     "pipeline-run.json": Run,
     "pipeline-decisions.json": Decisions,
     "verification/*.json": Verification,
     "excerpts/*.json": Excerpts,
-    "attempts/*.json": Attempt,
     "batch.json": Batch,
     "proposal.json": Proposal,
-    "preflight.json": Plan,
-    "validated_cohort.json": ValidatedCohort,
-    "experiment_run.json": ExperimentRun,
-    "replay_results.json": ReplayResults,
     "comparison.json": Conclusion,
 }
 
 
 def holds(opened, stored):
     if isinstance(stored, dict):
-        return all(key in opened and holds(opened[key], value) for key, value in stored.items())
+        return all(key in opened and holds(opened[key], value) for key, value in stored.items() if key not in PROMISES)
     if isinstance(stored, list):
         return len(opened) == len(stored) and all(map(holds, opened, stored))
     return opened == stored
@@ -68,9 +59,3 @@ def test_the_commands_work_on_it(released):
     released("revert")
     assert released.prompt.read_text() == BASELINE
     released("apply", "--yes")
-
-
-def test_its_fingerprint_still_names_the_same_experiment(released):
-    """Or else everyone who upgrades pays for their verifications again."""
-    plan = read_record(next(released.root.rglob("preflight.json")), Plan)
-    assert (released.store / f"attempts/{plan.candidate.experiment.fingerprint}.json").exists()

@@ -35,7 +35,7 @@ def test_bad_answers_while_watching_are_waited_out(project, scene, proxy):
     assert "Trying for up to 300 s" in ran.err
 
 
-def test_dagster_retries_a_short_step(project, scene, proxy):
+def test_a_short_step_waits_out_a_bad_answer(project, scene, proxy):
     scene.prepare()
     project.run(scene)
     faults = iter([(500, "text/plain", b"oops")])
@@ -104,12 +104,16 @@ def test_cut_files_are_read_again_or_named(project, scene):
     for path in [*project.store.glob("cache/*/*.json"), *project.store.glob("verification/*.json")]:
         path.write_text("{")
     assert project.verify() == result
-    (attempt,) = project.store.glob("attempts/*.json")
-    attempt.write_text("{")
-    assert f"{attempt} is damaged" in project("verify", code=1).err
-    attempt.unlink()
+    (ledger,) = project.store.glob("ledger/*.json")
+    ledger.write_text("{")
+    assert f"{ledger} is damaged" in project("verify", code=1).err
+    ledger.unlink()
+    for damage in ("telemetry: [", "- a list", "telemetry: {enabled: 7}"):
+        (project.store / "dagster/dagster.yaml").write_text(damage)
+        assert "dagster.yaml cannot be used" in project("verify", "--retry", code=1).err
+    (project.store / "dagster/dagster.yaml").unlink()
     (project.store / "dagster/history/runs.db").write_text("cut short" * 100)
-    assert "Dagster's database failed" in project("verify", code=1).err
+    assert "Dagster's database failed" in project("verify", "--retry", code=1).err
     shutil.rmtree(project.store / "dagster")
     assert project.verify() == result
     assert len(scene.runs()) == 1
@@ -134,6 +138,8 @@ def test_a_server_with_authentication_a_restart_and_a_key_that_expires(project, 
             project.finish(project.spawn("verify", env={"KITARU_API_KEY": key}), code=1).err
             for key in ("KITKEY_wrong", f"{lasting.key}\n")
         ]
+        by_token = project.spawn("verify", env={"KITARU_API_TOKEN": "expired"})
+        assert "KITARU_API_TOKEN is set" in project.finish(by_token, code=1).err
         assert scene.experiments() == []
 
         child = project.spawn("verify", env={"KITARU_API_KEY": expiring.key})
@@ -178,3 +184,22 @@ def test_a_rerun_that_fails_to_store_its_result_is_resumed(project, scene):
     (project.store / "excerpts").unlink()
     project.verify("--rerun")
     assert len(scene.runs()) == 2
+
+
+def test_a_verification_of_a_newer_format_is_never_overwritten(project, scene):
+    scene.prepare(2)
+    project.run(scene)
+    project.verify()
+    (stored,) = project.store.glob("verification/*.json")
+    stored.write_text(newer := '{"format_version": 9}')
+    assert "Upgrade" in project("verify", code=1).err
+    assert stored.read_text() == newer
+
+
+def test_the_paid_request_is_not_repeated_without_end(project, scene, proxy):
+    scene.prepare(2).paused = True
+    project.run(scene)
+    nothing = (200, "application/json", b'{"items": [], "next_cursor": null}')
+    proxy.after = lambda request: nothing if request.startswith("GET /api/v1/experiment-runs?") else None
+    assert "does not list" in project("verify", code=1).err
+    assert len(scene.runs()) <= 3

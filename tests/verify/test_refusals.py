@@ -27,13 +27,12 @@ def test_all_failed_checks_are_reported_together(scene, refusal):
     scene.record(1, version_id=None)
     scene.record(2, version_id=other)
     (unfinished,) = scene.record(1, lambda case: Turn(unfinished=True))
-    scene.record(2, lambda case: Turn(framework="openai-agents"))
+    scene.record(2)
     scene.freeze()
     said = refusal()
     for expected in (
         f"\n  {scene.version_id}: 3 sessions\n  {other}: 2 sessions\n  no agent version: 1 session\n",
         f"kitaru cohort version create {scene.cohort} --remove-session {unfinished}",
-        "OpenAI Agents sessions cannot be verified",
         f"No worker is polling for agent version {scene.agent}@1",
         f"No worker is polling for evaluator {scene.evaluator}@1. Start one: kitaru worker start --claim evaluator",
     ):
@@ -84,17 +83,19 @@ def test_a_worker_must_cover_both_the_agent_version_and_the_evaluator(scene, ref
 @pytest.mark.parametrize(
     ("turn", "messages"),
     [
-        (lambda case: Turn(prompt=BASELINE + "- Older.\n"), ["At most 0 of 4", "+- Older.", "as --prompt"]),
-        (lambda case: Turn(prompt=f"{BASELINE}Customer {case.n}"), ["+Customer ", "tracegrad shadow start"]),
         (
-            lambda case: Turn(earlier=["hi", "hello"] if case.n else []),
-            ["3 of 4 sessions cannot be compared: continued"],
+            lambda case: Turn(prompt=BASELINE.replace("Look up", "Find")),
+            ["At most 0 of 4", "+- Find the", "as --prompt"],
+        ),
+        (lambda case: Turn(prompt=f"You help customer {case.n}."), ["+You help customer ", "Give its template"]),
+        (
+            lambda case: Turn(error="APIStatusError: 503" if case.n else None),
+            ["3 of 4 sessions cannot be compared: died on an error of the model's provider"],
         ),
         (
             lambda case: Turn(tools=[Tool("web_search", attributes={"provider_native": True})]),
             ["provider-side tools (web_search)"],
         ),
-        (lambda case: Turn(as_instructions=True), ["`instructions`", "drops_instructions = true"]),
     ],
 )
 def test_a_cohort_that_cannot_give_an_answer(scene, refusal, turn, messages):
@@ -137,7 +138,7 @@ def test_names_resolve_or_list_what_exists(project, scene, connection):
     files = ("run", "--prompt", "prompt.md", "--candidate", "candidate.md")
     assert scene.cohort in project(*files, "--cohort", scene.cohort[:-1], code=1).err
     assert "Its versions: 1 (week-34)" in project(*files, "--cohort", f"{scene.cohort}@9", code=1).err
-    assert "No evaluator has scored" in project(*files, "--cohort", f"{scene.cohort}@week-34", code=1).err
+    assert "No evaluator has scored" in project(*files, "--cohort", f"{scene.cohort}@week-34").err
     assert scene.evaluator in project(*files, "--cohort", scene.cohort, "--evaluator", scene.evaluator[:-1], code=1).err
     project.run(scene)
     project.verify()
@@ -179,4 +180,7 @@ def test_a_mistyped_name_is_never_ignored(project, scene):
     assert "cohort" in project.run(None, "--cohort", "", code=1).err
     assert len(scene.runs()) == 1
     project.candidate.write_text("Edited since.")
-    assert "candidate.md changed after run-0001" in project("verify").err
+    project.settings('[kitaru]\ncohort = "another"')
+    said = project("verify").err
+    assert "candidate.md changed after run-0001" in said
+    assert "`cohort` in tracegrad.toml changed after run-0001" in said

@@ -38,7 +38,7 @@ def test_one_live_tool_cancels_the_run_even_with_keep_going(project, scene):
     ("turn", "cause"),
     [
         (lambda case: Turn(prompt=BASELINE), "the agent ignored the override"),
-        (lambda case: Turn(error="does not support 'override_system_prompt'"), "does not support"),
+        (lambda case: Turn(error="no API key"), "no API key"),
         (lambda case: Turn(tools=[Tool("search")]), "TOOL_HISTORY_MISS"),
     ],
 )

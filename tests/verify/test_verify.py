@@ -132,21 +132,37 @@ def test_scoring_a_baseline_again_does_not_move_the_report(project, scene):
     assert project.verify() == first
 
 
-def test_other_params_another_evaluator_version_or_an_edited_run_spec_is_another_verification(project, scene):
-    scene.prepare(2)
+def test_another_evaluator_version_or_params_scores_the_replays_that_are_paid_for(project, scene):
+    worker = scene.prepare(2)
     project.run(scene)
     fingerprints = [project.verify()["verification_fingerprint"]]
+    worker.score = lambda name, output, params: [{"name": "quality", "score": 0.5 if params else 0.25}]
     project.settings(f"[evaluators.{scene.evaluator}]\nparams = {{ strict = true }}")
     project.run(scene)
-    fingerprints.append(project.verify()["verification_fingerprint"])
+    assert (strict := project.verify())["paired"]["candidate_mean_score"] == 0.5
+    project.settings("")
     scene.kitaru.register_evaluator(scene.evaluator, b"def evaluate(view): ...")
     project.run(scene)
     project("apply", "--yes", code=1)
-    fingerprints.append(project.verify()["verification_fingerprint"])
-    edit = AgentVersionUpdateRequest(run_spec=RunSpec(command="python other.py", env={"API_KEY": "sk-in-the-run-spec"}))
-    scene.connection.call(scene.client.agent_versions.update(UUID(scene.version_id), edit))
-    fingerprints.append(project.verify()["verification_fingerprint"])
-    assert len(set(fingerprints)) == len(scene.runs()) == 4
+    assert (newer := project.verify())["paired"]["baseline_mean_score"] == 0.25
+    assert len({*fingerprints, strict["verification_fingerprint"], newer["verification_fingerprint"]}) == 3
+    assert worker.agent_runs.total() == 2
+
+
+def test_an_edited_run_spec_leaves_a_finished_run_standing_and_refuses_to_go_on(project, scene):
+    worker = scene.prepare(2)
+    project.run(scene)
+    finished = project.verify()
+    edit = RunSpec(command="true", timeout_seconds=99, env={"API_KEY": "sk-in-the-run-spec"})
+    scene.connection.call(
+        scene.client.agent_versions.update(UUID(scene.version_id), AgentVersionUpdateRequest(run_spec=edit))
+    )
+    project.start_afresh(scene)
+    assert project.verify() == finished
+    said = project("verify", "--repeat", "2", code=1).err
+    assert [each for each in ("API_KEY", "timeout_seconds", "--rerun") if each not in said] == []
+    assert worker.agent_runs.total() == 2
+    assert project.verify("--rerun")["verification_fingerprint"] != finished["verification_fingerprint"]
     assert not [path for path in project.store.rglob("*") if path.is_file() and b"sk-in-the" in path.read_bytes()]
 
 

@@ -49,7 +49,7 @@ def test_the_api_and_its_metrics_across_a_restart(project, scene, step):
             (403, "replay.safe_agents", "/steps/other/replay", {}),
             (403, "kitaru:writer", url, {"candidate": {"agent": "writer"}}),
             (404, "no version 9", url, {"candidate": {"agent": f"kitaru:{step}@9"}}),
-            (422, "less than or equal to 100", url, {"k": 101}),
+            (422, "at most 100", url, {"k": 101}),
             (422, "takes no template", url, {"candidate": {"prompt_template": "x"}}),
             (422, "line 1", url, {"candidate": {"prompt_template": "{{"}, "mode": "rerender"}),
             (422, "matches no bucket", url, {"bucket": {"agent_version": 7}}),

@@ -8,7 +8,7 @@ import dagster as dg
 
 from tracegrad_pipeline.assets.wiring import with_shared_resources
 from tracegrad_pipeline.errors import TracegradError
-from tracegrad_pipeline.ports import Observer
+from tracegrad_pipeline.resources.failures import Stopped, VerdictStandsOut
 from tracegrad_pipeline.resources.instance import alive, open_instance
 from tracegrad_pipeline.store.folder import Store
 
@@ -23,7 +23,7 @@ def register_partitions(store: Store, partitions: Mapping[str, Sequence[str]]) -
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error:
         yield error
-        error = error.__cause__
+        error = error.error if isinstance(error, Stopped) else error.__cause__
 
 
 @dataclass(frozen=True)
@@ -34,31 +34,25 @@ class Execution:
     partitions: str
     key: str
     config: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
-    assets: Sequence[str] | None = None
     dagster_run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
 
-    def run(self, observer: Observer) -> dg.ExecuteInProcessResult:
+    def run(self, **resources: object) -> None:
         """Raises our own error, not Dagster's wrapping of it."""
         register_partitions(self.store, {self.partitions: [self.key]})
-        job = with_shared_resources(self.group, observer=observer).resolve_job_def(self.job)
+        job = with_shared_resources(self.group, **resources).resolve_job_def(self.job)
         run_config = {
             "ops": {asset: {"config": dict(values)} for asset, values in self.config.items()},
             "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
         }
         with open_instance(self.store) as instance, alive(self.store, self.dagster_run_id):
             try:
-                return job.execute_in_process(
-                    run_config=run_config,
-                    instance=instance,
-                    partition_key=self.key,
-                    asset_selection=[dg.AssetKey(name) for name in self.assets] if self.assets else None,
-                    run_id=self.dagster_run_id,
-                )
+                job.execute_in_process(run_config, instance, partition_key=self.key, run_id=self.dagster_run_id)
+            except VerdictStandsOut:
+                return
             except Exception as error:
-                ours = next((cause for cause in _causes(error) if isinstance(cause, TracegradError | OSError)), None)
-                if ours is None:
-                    raise
-        raise ours
+                raise next(
+                    (each for each in _causes(error) if isinstance(each, TracegradError | OSError)), error
+                ) from None
 
     def mark_cancelled(self) -> None:
         with open_instance(self.store) as instance:

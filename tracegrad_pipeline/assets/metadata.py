@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import dagster as dg
 
-from tracegrad_pipeline.model.trial import ExperimentRun, ReplayResults
+from tracegrad_pipeline.model.proposal import Proposal, Readiness, ValidatedCohort
+from tracegrad_pipeline.model.trial import Evidence, Purchases
 from tracegrad_pipeline.model.verdict import Verification
+from tracegrad_pipeline.model.wording import word
 from tracegrad_pipeline.reports import markdown
-from tracegrad_pipeline.reports.model import Report, experiment_run_url
-from tracegrad_pipeline.rules.cost import dollars
-from tracegrad_pipeline.text import one_line, printable, unified_diff
-from tracegrad_pipeline.verify.preflight import Plan
-from tracegrad_pipeline.verify.proposing import Proposal
-from tracegrad_pipeline.verify.validation import ValidatedCohort
+from tracegrad_pipeline.reports.model import Report, experiment_url, prompt_diff
+from tracegrad_pipeline.rules.cohort import announcements
+from tracegrad_pipeline.text import dollars, one_line, printable
 
 Cell = str | int | float | bool | None
 Metadata = dict[
@@ -31,79 +30,80 @@ def table(rows: Sequence[Mapping[str, Cell]]) -> dg.TableMetadataValue | str:
 
 def of_proposal(proposal: Proposal) -> Metadata:
     run = proposal.run
-    diff = unified_diff(run.baseline, run.candidate, "baseline", "candidate")
-    return {
-        "prompt_file": printable(run.prompt_file),
+    shown: Metadata = {
+        "change": printable(run.name),
         "cohort": proposal.target.cohort.label,
-        "evaluators": ", ".join(evaluator.label for evaluator in proposal.target.evaluators),
-        "candidate_prompt_hash": run.candidate_hash,
-        "diff": dg.MetadataValue.md(markdown.code_block(diff, "diff")),
+        "evaluators": ", ".join(evaluator.label for evaluator in proposal.target.evaluators) or "none",
     }
+    if run.edits_a_prompt:
+        shown["prompt_file"], shown["candidate_prompt_hash"] = printable(run.prompt_file), run.candidate_hash
+        shown["diff"] = dg.MetadataValue.md(markdown.code_block(prompt_diff(run), "diff"))
+    return shown
 
 
-def of_plan(plan: Plan) -> Metadata:
+def of_readiness(readiness: Readiness) -> Metadata:
     return {
-        "kitaru": dg.MetadataValue.url(plan.dashboard_url),
-        "agent_version": plan.candidate.experiment.agent.label,
-        "fingerprint": plan.candidate.experiment.fingerprint,
-        "runs_to_pay_for": plan.missing_candidate_runs + plan.missing_control_runs,
+        "kitaru": dg.MetadataValue.url(readiness.dashboard_url),
+        "agent_version": readiness.agents["candidate"].label,
     }
 
 
 def of_cohort(cohort: ValidatedCohort) -> Metadata:
-    outlook, estimate = cohort.outlook, cohort.estimate
-    return {
-        "sessions": outlook.total,
-        "cannot_be_compared": len(outlook.incomparable),
-        "at_risk": len(outlook.at_risk),
-        "findings": table([{"finding": finding} for finding in outlook.findings]),
-        "estimated_model_calls": estimate.model_calls,
-        "estimated_tokens": "unknown" if estimate.tokens is None else estimate.tokens,
-        "estimated_cost": dollars(estimate.cost),
+    prospects, estimate = cohort.prospects, cohort.estimate
+    shown: Metadata = {
+        "sessions": prospects.total,
+        "cannot_be_compared": len(prospects.excluded),
+        "at_risk": len(prospects.at_risk),
+        "findings": " ".join(printable(word(each, "dagster")) for each in announcements(prospects)) or "none",
     }
+    if estimate:
+        shown |= {"replays_to_pay_for": estimate.replays, "estimated_model_calls": estimate.model_calls}
+        shown["estimated_tokens"] = "unknown" if estimate.tokens is None else estimate.tokens
+        shown["estimated_cost"] = dollars(estimate.cost)
+    return shown
 
 
-def of_run(plan: Plan, run: ExperimentRun) -> Metadata:
-    return {
-        "kitaru": dg.MetadataValue.url(experiment_run_url(plan.dashboard_url, run.experiment_id, run.number)),
-        "experiment_run_id": run.id,
-        "status": run.status,
-    }
+def of_purchases(cohort: ValidatedCohort, purchases: Purchases) -> Metadata:
+    shown: Metadata = {"replays_bought": purchases.bought, "replays_reused": purchases.reused}
+    if attempt := purchases.attempt:
+        run = attempt.first_pass
+        shown["kitaru"] = dg.MetadataValue.url(
+            experiment_url(cohort.readiness.dashboard_url, attempt.id, run and run.number)
+        )
+        shown["experiment_run_id"] = run.id if run else "none: each session has a replay of its own"
+    return shown
 
 
-def of_replays(plan: Plan, results: ReplayResults) -> Metadata:
-    runs = [("candidate", results.primary), *(("repeat", each) for each in results.repeats)]
-    runs += [("control", results.control)] if results.control else []
-    rows = [{"run": role, "status": each.run.status, **each.run.progress.model_dump()} for role, each in runs]
-    return of_run(plan, results.primary.run) | {"replays": len(results.primary.replays), "runs": table(rows)}
+def of_evidence(cohort: ValidatedCohort, evidence: Evidence) -> Metadata:
+    rows: list[dict[str, Cell]] = []
+    for side, trial in (("candidate", evidence.candidate), ("baseline", evidence.baseline)):
+        statuses = [replay.status for line in trial.replays.values() for replay in line]
+        rows += [{"side": side} | {name: statuses.count(name) for name in ("completed", "failed", "canceled")}] * bool(
+            statuses
+        )
+    return of_purchases(cohort, evidence.purchases) | {"replays": table(rows)}
 
 
 def of_comparison(report: Report) -> Metadata:
     moved = [row for row in report.rows if row.outcome != "unchanged"][:_TABLE_ROWS]
-    rows: list[dict[str, Cell]] = [
-        {
-            "session": row.number,
-            "outcome": row.outcome,
-            "detail": report.describe(row),
-            "url": report.link(row.session_id),
-        }
+    lines = [
+        f"- [#{row.number}](<{report.link(row.session_id)}>) **{row.outcome}** {markdown.code(report.describe(row))}"
         for row in moved
     ]
-    return {**report.result.counts, "sessions": table(rows)}
+    return {**report.result.counts, "sessions": dg.MetadataValue.md("\n".join(lines) or "None moved.")}
 
 
-def of_verification(verification: Verification) -> Metadata:
+def of_verification(verification: Verification, opens_the_gate: bool) -> Metadata:
     return {
         "verdict": verification.result.verdict,
         "status": verification.result.status,
-        "opens_the_gate": verification.opens_gate,
+        "opens_the_gate": opens_the_gate,
         "file": dg.MetadataValue.path(f".tracegrad/verification/{verification.id}.json"),
     }
 
 
 def of_report(report: Report) -> Metadata:
-    return {
-        "verdict": report.result.verdict,
-        "kitaru": dg.MetadataValue.url(report.url),
-        "report": dg.MetadataValue.md(markdown.render(report)),
-    }
+    shown: Metadata = {"verdict": report.result.verdict, "kitaru": dg.MetadataValue.url(report.url)}
+    if command := report.apply_command:
+        shown["to_apply"] = command
+    return shown | {"report": dg.MetadataValue.md(markdown.render(report))}

@@ -11,7 +11,7 @@ from tracegrad_pipeline.assets.metadata import table
 from tracegrad_pipeline.assets.wiring import BATCHES, Project, Watcher
 from tracegrad_pipeline.reports import shadow as text
 from tracegrad_pipeline.reports.markdown import code_block
-from tracegrad_pipeline.resources.failures import RETRY_WHILE_UNAVAILABLE, explained
+from tracegrad_pipeline.resources.failures import explained
 from tracegrad_pipeline.resources.shadow import shadow_backend
 from tracegrad_pipeline.shadow.marking import read_report
 from tracegrad_pipeline.shadow.planning import batch_of_partition
@@ -34,7 +34,7 @@ asset = partial(
 )
 
 
-@asset(retry_policy=RETRY_WHILE_UNAVAILABLE)
+@asset()
 @explained()
 def batch(
     context: dg.AssetExecutionContext,
@@ -61,7 +61,7 @@ def batch_replays(
     return dg.MaterializeResult(metadata=Counter(str(each.outcome.grade) for each in replayed.samples if each.outcome))
 
 
-@asset(deps=[batch_replays], retry_policy=RETRY_WHILE_UNAVAILABLE)
+@asset(deps=[batch_replays])
 @explained()
 def marking_queue(context: dg.AssetExecutionContext, shadow: Backend, store: Project) -> dg.MaterializeResult[None]:
     """The Kitaru investigation in which people mark the candidate's answers."""
@@ -72,7 +72,7 @@ def marking_queue(context: dg.AssetExecutionContext, shadow: Backend, store: Pro
     return dg.MaterializeResult(metadata={"sessions": len(queued.markable), "kitaru": link})
 
 
-@asset(deps=[marking_queue], retry_policy=RETRY_WHILE_UNAVAILABLE)
+@asset(deps=[marking_queue])
 @explained()
 def batch_report(context: dg.AssetExecutionContext, shadow: Backend, store: Project) -> dg.MaterializeResult[None]:
     """Recorded against candidate, with the marks made so far. Materialising it again is free."""

@@ -1,6 +1,6 @@
-"""The eight assets of a verification, from `proposal` to `report`."""
+"""The nine assets of a verification, from `proposal` to `report`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 
 import dagster as dg
@@ -8,113 +8,120 @@ import dagster as dg
 from tracegrad_pipeline.assets import metadata
 from tracegrad_pipeline.assets.config import run_config
 from tracegrad_pipeline.assets.execution import Execution
-from tracegrad_pipeline.assets.wiring import RUNS, Project, Watcher
-from tracegrad_pipeline.model.trial import ExperimentRun, ReplayResults
-from tracegrad_pipeline.model.verdict import Verification
-from tracegrad_pipeline.ports import VerificationBackend
+from tracegrad_pipeline.assets.wiring import RUNS, Project
+from tracegrad_pipeline.model.options import Options
+from tracegrad_pipeline.model.proposal import Proposal, Readiness, ValidatedCohort
+from tracegrad_pipeline.model.trial import Evidence, Purchases
+from tracegrad_pipeline.model.verdict import Conclusion, Verification
 from tracegrad_pipeline.reports.model import Report
-from tracegrad_pipeline.resources.failures import RETRY_WHILE_UNAVAILABLE, explained
+from tracegrad_pipeline.resources.failures import VerdictStandsOut, explained
 from tracegrad_pipeline.rules.fail_on import tripped_rules
-from tracegrad_pipeline.store.attempt_log import AttemptLog
 from tracegrad_pipeline.store.folder import Store
-from tracegrad_pipeline.store.settings import Options
+from tracegrad_pipeline.store.settings import parse_options
 from tracegrad_pipeline.text import printable
-from tracegrad_pipeline.verify.concluding import Conclusion, compare_replays
-from tracegrad_pipeline.verify.preflight import Plan, check
-from tracegrad_pipeline.verify.proposing import Proposal, propose
-from tracegrad_pipeline.verify.replaying import collect_replays, launch
-from tracegrad_pipeline.verify.validation import ValidatedCohort, validate_cohort
+from tracegrad_pipeline.verify.concluding import mark_answered, publish
+from tracegrad_pipeline.verify.work import Work
 
-Backend = dg.ResourceParam[VerificationBackend]
+Steps = dg.ResourceParam[Work]
 
 ProposalConfig = run_config("ProposalConfig", Options)
 asset = partial(dg.asset, group_name="verification", partitions_def=dg.DynamicPartitionsDefinition(name=RUNS))
 
 
-@asset(kinds={"python"}, retry_policy=RETRY_WHILE_UNAVAILABLE)
+@asset(kinds={"python"})
 @explained()
 def proposal(
     context: dg.AssetExecutionContext,
     config: ProposalConfig,  # type: ignore[valid-type]
-    kitaru: Backend,
-    store: Project,
-    observer: Watcher,
+    work: Steps,
 ) -> dg.Output[Proposal]:
-    """The run, and what is asked of it. On a new partition, the config makes the run."""
+    """The run, and what is asked of it. The config makes the run, or mends one that has spent nothing."""
     request_id = context.run.root_run_id or context.run.run_id
-    proposed = propose(kitaru, store, context.partition_key, dict(config), request_id, observer)
+    proposed = work.propose(context.partition_key, parse_options(dict(config)), request_id)
     return dg.Output(proposed, metadata=metadata.of_proposal(proposed))
-
-
-@asset(kinds={"kitaru"}, retry_policy=RETRY_WHILE_UNAVAILABLE)
-@explained()
-def preflight(proposal: Proposal, kitaru: Backend, store: Project) -> dg.Output[Plan]:
-    """The server, the versions and the workers are ready. Creates nothing."""
-    plan = check(kitaru, store, proposal)
-    return dg.Output(plan, metadata=metadata.of_plan(plan))
-
-
-@asset(kinds={"kitaru"}, retry_policy=RETRY_WHILE_UNAVAILABLE)
-@explained()
-def validated_cohort(preflight: Plan, kitaru: Backend, store: Project, observer: Watcher) -> dg.Output[ValidatedCohort]:
-    """Each baseline, read once: how many can be compared, and what replaying them will cost."""
-    cohort = validate_cohort(kitaru, store, preflight, observer)
-    return dg.Output(cohort, metadata=metadata.of_cohort(cohort))
-
-
-@asset(kinds={"kitaru"}, retry_policy=RETRY_WHILE_UNAVAILABLE)
-@explained()
-def experiment_run(validated_cohort: ValidatedCohort, kitaru: Backend, store: Project) -> dg.Output[ExperimentRun]:
-    """The paid run in Kitaru: adopted if it exists, otherwise checked for again and started."""
-    run = launch(kitaru, store, validated_cohort)
-    return dg.Output(run, metadata=metadata.of_run(validated_cohort.plan, run))
 
 
 @asset(kinds={"kitaru"})
 @explained()
-def replay_results(
-    experiment_run: ExperimentRun,
-    validated_cohort: ValidatedCohort,
-    kitaru: Backend,
-    store: Project,
-    observer: Watcher,
-) -> dg.Output[ReplayResults]:
-    """Every replay, read as its agent finishes; then any repeats and the control. Cancels a doomed run."""
-    results = collect_replays(kitaru, store, validated_cohort, experiment_run, observer)
-    return dg.Output(results, metadata=metadata.of_replays(validated_cohort.plan, results))
+def preflight(proposal: Proposal, work: Steps) -> dg.Output[Readiness]:
+    """The server, the versions and the workers are ready. Creates nothing."""
+    readiness = work.preflight(proposal)
+    return dg.Output(readiness, metadata=metadata.of_readiness(readiness))
+
+
+@asset(kinds={"kitaru"})
+@explained()
+def validated_cohort(preflight: Readiness, work: Steps) -> dg.Output[ValidatedCohort]:
+    """Each baseline, read once: how many can be compared, and what is left to pay for."""
+    cohort = work.validate(preflight)
+    return dg.Output(cohort, metadata=metadata.of_cohort(cohort))
+
+
+@asset(kinds={"kitaru"})
+def experiment_run(validated_cohort: ValidatedCohort, work: Steps) -> dg.Output[Purchases]:
+    """Buys what Kitaru lacks of the first pass; with fail_fast, only its first wave."""
+    with explained(work.terminate):
+        purchases = work.first_pass(validated_cohort)
+        return dg.Output(purchases, metadata=metadata.of_purchases(validated_cohort, purchases))
+
+
+@asset(kinds={"kitaru"})
+def replay_results(experiment_run: Purchases, validated_cohort: ValidatedCohort, work: Steps) -> dg.Output[Evidence]:
+    """Every replay, read as its agent finishes. Cancels at a live tool, at the budget, and when the run is doomed."""
+    with explained(work.terminate):
+        evidence = work.results(validated_cohort, experiment_run)
+        return dg.Output(evidence, metadata=metadata.of_evidence(validated_cohort, evidence))
+
+
+@asset(kinds={"kitaru"})
+def follow_ups(replay_results: Evidence, validated_cohort: ValidatedCohort, work: Steps) -> dg.Output[Evidence]:
+    """Buys whatever else the plan asks for: scores, retries, repeats, the control, confirmations and later waves."""
+    with explained(work.terminate):
+        evidence = work.follow_ups(validated_cohort, replay_results)
+        return dg.Output(evidence, metadata=metadata.of_evidence(validated_cohort, evidence))
 
 
 @asset(kinds={"python"})
 @explained()
-def comparison(
-    replay_results: ReplayResults, validated_cohort: ValidatedCohort, store: Project
-) -> dg.Output[Conclusion]:
+def comparison(follow_ups: Evidence, validated_cohort: ValidatedCohort, work: Steps) -> dg.Output[Conclusion]:
     """Each session as improved, regressed, unchanged, diverged or failed."""
-    conclusion = compare_replays(store, validated_cohort, replay_results)
-    draft = Report(conclusion.verification, validated_cohort.plan.proposal.run, store)
+    conclusion = work.conclude(validated_cohort, follow_ups)
+    draft = Report(conclusion.verification, validated_cohort.proposal.run, work.store, "dagster")
     return dg.Output(conclusion, metadata=metadata.of_comparison(draft))
 
 
 @asset(kinds={"json"}, check_specs=[dg.AssetCheckSpec("conclusive", asset="verification")])
-def verification(comparison: Conclusion, store: Project) -> Iterator[dg.Output[Verification] | dg.AssetCheckResult]:
-    """The record that the apply gate reads. A failed one is stored too, and fails its check."""
-    record = comparison.verification
+def verification(
+    comparison: Conclusion, proposal: Proposal, store: Project
+) -> Iterator[dg.Output[Verification] | dg.AssetCheckResult]:
+    """The record that the gate reads. A failed one is stored too. The check is the gate's own answer."""
     with explained():
-        store.save_excerpts(record.id, comparison.excerpts)
-    yield dg.Output(record, metadata=metadata.of_verification(record))
-    yield dg.AssetCheckResult(passed=record.opens_gate, description=printable(record.result.reason or "") or None)
+        publish(store, proposal, comparison)
+        shut = Report(comparison.verification, proposal.run, store, "dagster").gate_shut
+    yield dg.Output(
+        comparison.verification,
+        metadata=metadata.of_verification(comparison.verification, proposal.run.edits_a_prompt and not shut),
+    )
+    yield dg.AssetCheckResult(passed=not shut, description=shut and printable(shut))
 
 
 @asset(kinds={"markdown"}, check_specs=[dg.AssetCheckSpec("fail_on_rules", asset="report")], dagster_type=dg.Nothing)
 def report(verification: Verification, proposal: Proposal, store: Project) -> Iterator[dg.MaterializeResult[None]]:
-    """What people decide on. `tracegrad report` gives the other formats."""
+    """What people decide on. The run then fails if the verdict is INCONCLUSIVE or a rule has tripped."""
     with explained():
-        tripped = tripped_rules(proposal.options.fail_on, verification.result)
-    rules = dg.AssetCheckResult(passed=not tripped, description="; ".join(tripped) or None)
-    yield dg.MaterializeResult(
-        metadata=metadata.of_report(Report(verification, proposal.run, store)), check_results=[rules]
-    )
-    AttemptLog(store, verification.result.verification_fingerprint).conclude(verification.result.experiment_run_id)
+        shown = Report(verification, proposal.run, store, "dagster")
+        tripped = tripped_rules(proposal.options.rules, verification.result)
+        rules = dg.AssetCheckResult(
+            passed=not tripped, description="; ".join(tripped or shown.blind(proposal.options.rules)) or None
+        )
+        materialised = dg.MaterializeResult[None](metadata=metadata.of_report(shown), check_results=[rules])
+        mark_answered(store, proposal)
+    yield materialised
+    if problems := [
+        *filter(None, [shown.reason and f"INCONCLUSIVE. {shown.reason}"]),
+        *(f"fail_on {each}" for each in tripped),
+    ]:
+        raise VerdictStandsOut("\n".join([*problems, "The report is materialised."]))
 
 
 definitions = dg.Definitions(
@@ -124,27 +131,17 @@ definitions = dg.Definitions(
         validated_cohort,
         experiment_run,
         replay_results,
+        follow_ups,
         comparison,
         verification,
         report,
     ],
     jobs=[
-        dg.define_asset_job(
-            "verify", dg.AssetSelection.groups("verification"), description="Verify one run's candidate."
-        )
+        dg.define_asset_job("verify", dg.AssetSelection.groups("verification"), description="Verify one run's change.")
     ],
 )
 
 
-def verification_execution(store: Store, run_id: str, given: Mapping[str, object]) -> Execution:
-    config = {name: value for name, value in given.items() if value is not None}
-    before_spending = ["proposal", "preflight", "validated_cohort"]
-    return Execution(
-        store,
-        definitions,
-        "verify",
-        RUNS,
-        run_id,
-        {"proposal": config},
-        before_spending if config.get("estimate") else None,
-    )
+def verification_execution(store: Store, proposed: Proposal, asked: Options) -> Execution:
+    config = {"proposal": asked.model_dump(exclude_unset=True)}
+    return Execution(store, definitions, "verify", RUNS, proposed.run.id, config, proposed.request_id)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -15,12 +15,6 @@ from tracegrad_pipeline.text import printable
 
 if TYPE_CHECKING:
     from tracegrad_pipeline.store.folder import Store
-
-RunOption = Annotated[str | None, typer.Option("--run", metavar="ID", help="The latest run by default.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-AcceptOption = Annotated[
-    str | None, typer.Option(metavar="0,2", help="Which of the optimiser's edits; all by default.")
-]
 
 
 class Exit(IntEnum):

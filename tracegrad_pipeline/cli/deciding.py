@@ -5,10 +5,8 @@ from typing import Annotated
 
 import typer
 
+from tracegrad_pipeline.cli import flags
 from tracegrad_pipeline.cli.console import (
-    AcceptOption,
-    JsonOption,
-    RunOption,
     edit_numbers,
     open_store,
     say,
@@ -17,11 +15,11 @@ from tracegrad_pipeline.cli.console import (
 )
 from tracegrad_pipeline.errors import Refusal
 from tracegrad_pipeline.reports.formats import ENDINGS, Format, render
-from tracegrad_pipeline.text import printable, unified_diff
+from tracegrad_pipeline.text import printable
 
 
 def report(
-    run_id: RunOption = None,
+    run_id: flags.Run = None,
     format_: Annotated[
         Format | None, typer.Option("--format", help="By default, from --output's ending, or text.")
     ] = None,
@@ -55,22 +53,26 @@ def _agreed(question: str) -> bool:
 
 
 def apply(
-    run_id: RunOption = None,
+    run_id: flags.Run = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Pass the gate. This is recorded.")] = False,
-    accept: AcceptOption = None,
+    accept: flags.Accept = None,
 ) -> None:
     """Write the candidate over the prompt, if that exact text was verified."""
-    from tracegrad_pipeline.reports.model import Report
+    from tracegrad_pipeline.reports import terminal
+    from tracegrad_pipeline.reports.model import Report, prompt_diff
     from tracegrad_pipeline.store import apply as applying
-    from tracegrad_pipeline.store.gate import receipt_path
+    from tracegrad_pipeline.store.decisions import receipt_path
+    from tracegrad_pipeline.store.latest import run_to_decide
 
     accepted, store = edit_numbers(accept), open_store()
-    planned = applying.plan_application(store, store.choose_run(run_id), accepted, force=force)
+    planned = applying.plan_application(store, run_to_decide(store, run_id), accepted, force=force)
     run = planned.run
-    show_diff(unified_diff(run.baseline, planned.text, "recorded" if run.in_place else run.prompt_file, "candidate"))
+    if planned.done_already:
+        return say(f"{run.id} is already applied, so nothing was written. To undo it: tracegrad revert --run {run.id}")
+    show_diff(prompt_diff(run, planned.text))
     if planned.verification:
-        say(render(Report(planned.verification, run, store), Format.TEXT))
+        say(terminal.render(Report(planned.verification, run, store), with_next_step=False))
     if planned.forced:
         warn("The gate is shut for this text. Passing it with --force will be recorded.")
     elif not planned.gated:
@@ -82,19 +84,23 @@ def apply(
     if not run.in_place:
         say(f"Wrote {run.prompt_file}. To undo: tracegrad revert --run {run.id}")
     else:
-        say(f"No prompt was written: {run.id} has no --prompt, so {run.prompt_file} counts as edited in place.")
+        say(f"{run.prompt_file} was edited in place, so it already holds the text.")
     if planned.gated:
         say(f"Wrote {receipt}. Commit it with the prompt.")
+    return None
 
 
-def reject(run_id: RunOption = None) -> None:
-    """Record that a candidate will not be applied."""
+def reject(
+    run_id: flags.Run = None, undo: Annotated[bool, typer.Option("--undo", help="Take a rejection back.")] = False
+) -> None:
+    """Record that a candidate's text will not be applied, through any run."""
     from tracegrad_pipeline.store import apply as applying
+    from tracegrad_pipeline.store.latest import run_to_decide
 
     store = open_store()
-    chosen = store.choose_run(run_id)
-    applying.reject(store, chosen)
-    say(f"Rejected {chosen}.")
+    chosen = run_to_decide(store, run_id)
+    applying.reject(store, chosen, undo=undo)
+    say(f"The text of {chosen} is no longer rejected." if undo else f"Rejected {chosen}.")
 
 
 def revert(
@@ -113,19 +119,19 @@ def revert(
 
 def check(files: Annotated[list[Path], typer.Argument(metavar="FILE...")]) -> None:
     """Exit 0 only if each file's exact text has been verified."""
-    from tracegrad_pipeline.store import gate
+    from tracegrad_pipeline.store import checking
 
     store, problems = open_store(), []
     for file in files:
         try:
-            say(f"{file} is verified: {gate.check(store, file)}.")
+            say(f"{file} is verified: {checking.check(store, file)}.")
         except Refusal as refusal:
             problems.append(str(refusal))
     if problems:
         raise Refusal("\n".join(problems))
 
 
-def trends(as_json: JsonOption = False) -> None:
+def trends(as_json: flags.Json = False) -> None:
     """List runs over time, rank candidates, and name sessions that keep regressing."""
     from tracegrad_pipeline.reports import trends as history
 

@@ -7,9 +7,9 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
+from tracegrad_pipeline.model.finding import Finding
 from tracegrad_pipeline.ports import Observer
-from tracegrad_pipeline.reports.progress import PlainObserver
-from tracegrad_pipeline.text import printable
+from tracegrad_pipeline.reports.progress import PlainObserver, spoken
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -22,8 +22,8 @@ class _Bars:
         self._display = display
         self._tasks: dict[str, TaskID] = {}
 
-    def notice(self, message: str) -> None:
-        self._display.console.print(printable(message), markup=False, emoji=False, highlight=False, soft_wrap=True)
+    def notice(self, message: str | Finding) -> None:
+        self._display.console.print(spoken(message), markup=False, emoji=False, highlight=False, soft_wrap=True)
 
     def progress(self, label: str, done: int, total: int) -> None:
         if label not in self._tasks:
@@ -50,7 +50,7 @@ def observing() -> Iterator[Observer]:
 
 
 def off_main_thread(work: Callable[[], Result]) -> Result:
-    """On the main thread Dagster would take over the signals, and its retries would swallow Ctrl-C."""
+    """On the main thread Dagster would take over the signals, and treat Ctrl-C as the UI's Terminate."""
     outcome: Future[Result] = Future()
 
     def run() -> None:

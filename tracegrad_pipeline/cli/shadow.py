@@ -8,7 +8,8 @@ from uuid import UUID
 
 import typer
 
-from tracegrad_pipeline.cli.console import JsonOption, interruptible, open_store, say
+from tracegrad_pipeline.cli import flags
+from tracegrad_pipeline.cli.console import interruptible, open_store, say
 
 if TYPE_CHECKING:
     from tracegrad_pipeline.shadow.ports import ShadowBackend
@@ -59,7 +60,7 @@ def start(
     batch_id: Annotated[
         str | None, typer.Option("--batch", metavar="ID", help="Resume this batch, in place of STEP.")
     ] = None,
-    as_json: JsonOption = False,
+    as_json: flags.Json = False,
 ) -> None:
     """Replay a step's latest labelled sessions. Tools run for real unless --tools recorded."""
     given: dict[str, object] = {
@@ -90,12 +91,12 @@ def start(
 
             execution = batch_execution(store, batch.id)
             last_words.append(execution.mark_cancelled)
-            off_main_thread(lambda: execution.run(observer))
+            off_main_thread(lambda: execution.run(observer=observer))
     report(batch.id, as_json)
 
 
 @app.command()
-def report(batch_id: BatchOption = None, as_json: JsonOption = False) -> None:
+def report(batch_id: BatchOption = None, as_json: flags.Json = False) -> None:
     """Recorded against candidate, with the marks made so far."""
     from tracegrad_pipeline.reports.shadow import render
     from tracegrad_pipeline.shadow.marking import read_report

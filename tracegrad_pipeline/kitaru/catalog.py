@@ -5,6 +5,7 @@ from typing import Protocol, TypeVar
 from uuid import UUID
 
 from kitaru.api_models.v1.agent import AgentListParams, AgentResponse
+from kitaru.api_models.v1.agent_version import AgentVersionListParams, AgentVersionResponse
 from kitaru.api_models.v1.base import ListParams
 from kitaru.api_models.v1.connection import ConnectionListParams
 from kitaru.api_models.v1.evaluation import EvaluationListParams, EvaluationResponse
@@ -18,11 +19,10 @@ from kitaru.client.dashboard_urls import get_dashboard_base_url
 from tracegrad_pipeline.errors import NotFound, Refusal
 from tracegrad_pipeline.kitaru.connection import Connection, collect, is_absence
 from tracegrad_pipeline.kitaru.filters import PAGE, in_chunks, where
-from tracegrad_pipeline.kitaru.readers.recording import read_recording
 from tracegrad_pipeline.kitaru.workers import worker_problems
-from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator
+from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator, Scoring
 from tracegrad_pipeline.model.session import Evaluation, Recording
-from tracegrad_pipeline.model.trial import Replay
+from tracegrad_pipeline.model.trial import NEEDS_EXTENSION, Replay
 from tracegrad_pipeline.ports import Server
 from tracegrad_pipeline.records import digest
 from tracegrad_pipeline.text import EXCERPT_LENGTH, listing, one_line, shorten
@@ -64,6 +64,18 @@ def evaluator_config(evaluator: Evaluator) -> EvaluatorConfig:
     )
 
 
+def read_scorings(configs: Sequence[EvaluatorConfig]) -> list[Scoring]:
+    return [
+        Scoring(
+            name=each.evaluator,
+            version=each.version,
+            params_hash=digest(each.params),
+            connection_id=str(each.connection_id) if each.connection_id else None,
+        )
+        for each in configs
+    ]
+
+
 def _short_error(error: str | None) -> str | None:
     """A replay's error is kilobytes of stderr, whose first and last lines say what happened."""
     lines = [line for line in (error or "").splitlines() if line.strip()]
@@ -71,11 +83,19 @@ def _short_error(error: str | None) -> str | None:
 
 
 def read_replay(row: ReplayResponse) -> Replay:
+    run_id = str(row.experiment_run_id) if row.experiment_run_id else None
     return Replay(
+        id=run_id or str(row.id),
         baseline_id=str(row.baseline_session_id),
         status=row.status.value,
         error=_short_error(row.error),
         result_id=str(row.result_session_id) if row.result_session_id else None,
+        job_id=str(row.job_id) if row.job_id else None,
+        run_id=run_id,
+        created=row.created,
+        needs_extension=NEEDS_EXTENSION in row.tool_policy.tools,
+        # A run's replays share their experiment's.
+        scorings=[] if run_id else read_scorings(row.evaluators),
     )
 
 
@@ -91,6 +111,8 @@ def read_evaluation(row: EvaluationResponse) -> Evaluation:
         value=row.value,
         passed=row.passed,
         explanation=row.explanation and shorten(row.explanation, EXCERPT_LENGTH),
+        task_id=str(row.task_id) if row.task_id else None,
+        created=row.created,
     )
 
 
@@ -123,15 +145,17 @@ class Catalog:
                 f"The server runs Kitaru {info.version}, and only 0.27 is supported. "
                 "On the server: pip install 'kitaru[server]>=0.27.2,<0.28'"
             )
-        account.result()
         dashboard = get_dashboard_base_url(info, address) or ""
-        return Server(dashboard_url=dashboard if dashboard.startswith(("http://", "https://")) else address)
+        dashboard = dashboard if dashboard.startswith(("http://", "https://")) else address
+        return Server(dashboard_url=dashboard, account_id=str(account.result().id))
 
     def agent_version(self, version_id: str) -> AgentVersion:
         version = self.connection.find(self.client.agent_versions.get(UUID(version_id)))
         if version is None:
             raise NotFound(f"Agent version {version_id} is gone. See those that exist: kitaru agent list")
         spec = version.run_spec
+        fields = spec.model_dump(mode="json") if spec else {}
+        fields |= {f"env.{name}": value for name, value in fields.pop("env", {}).items()}
         return AgentVersion(
             id=version_id,
             agent_id=str(version.agent_id),
@@ -139,9 +163,29 @@ class Catalog:
             version=version.version,
             # Only a hash leaves this package: a run spec's environment may hold keys.
             run_spec_hash=digest(spec.model_dump(mode="json")) if spec else None,
+            run_spec={name: digest(value, 8) for name, value in fields.items()},
+            updated=version.updated,
+            tools=version.capabilities.tools,
+            command=spec.command if spec else "",
+            working_dir=spec and spec.working_dir,
             takes_overrides=bool(spec and spec.runtime_capabilities.overrides),
             takes_tool_policies=bool(spec and spec.runtime_capabilities.tool_policies),
         )
+
+    def agent_names(self) -> list[str]:
+        return [each.name for each in self.connection.all(self.client.agents.iter(AgentListParams(size=PAGE)))]
+
+    def agent_id(self, name: str) -> str:
+        return str(self.agent(name).id)
+
+    def _versions(self, agent_id: str) -> list[AgentVersionResponse]:
+        return self.connection.all(self.client.agents.iter_versions(UUID(agent_id), AgentVersionListParams(size=PAGE)))
+
+    def version_numbers(self, agent_id: str) -> dict[str, str]:
+        return {str(each.id): str(each.version) for each in self._versions(agent_id)}
+
+    def agent_version_id(self, reference: str) -> str:
+        return str(pick_version("agent", reference, self._versions(self.agent_id(reference.partition("@")[0]))).id)
 
     def evaluator(self, reference: str, params: Mapping[str, object], connection: str | None) -> Evaluator:
         evaluators, connections = self.client.evaluators, self.client.connections
@@ -173,6 +217,9 @@ class Catalog:
         return worker_problems(self.connection, agent, evaluators)
 
     def recordings(self, session_ids: Sequence[str]) -> Iterator[Recording]:
+        # The readers are a tenth of the start-up of a command that needs none.
+        from tracegrad_pipeline.kitaru.readers.recording import read_recording
+
         async def read(session_id: str) -> Recording | None:
             try:
                 return read_recording(await self.client.sessions.get_with_nodes(UUID(session_id)))
@@ -182,6 +229,16 @@ class Catalog:
                 return None
 
         return filter(None, self.connection.each(read, session_ids))
+
+    def cancel_jobs(self, job_ids: Sequence[str]) -> None:
+        async def cancel(job_id: str) -> None:
+            try:
+                await self.client.jobs.cancel(UUID(job_id))
+            except APIError as error:
+                if error.status_code != 409:  # It has ended already.
+                    raise
+
+        list(self.connection.each(cancel, job_ids))
 
     async def evaluations(self, which: Filter) -> list[Evaluation]:
         """Oldest first, so that a later score replaces an earlier one."""

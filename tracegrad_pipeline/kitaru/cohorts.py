@@ -21,15 +21,14 @@ from kitaru.api_models.v1.session import (
 from tracegrad_pipeline.errors import NotFound, Refusal
 from tracegrad_pipeline.kitaru.catalog import Catalog, pick_version
 from tracegrad_pipeline.kitaru.filters import PAGE, all_of, any_of, missing, negated, where
-from tracegrad_pipeline.model.catalog import Evaluator
-from tracegrad_pipeline.model.run import Cohort, Target
+from tracegrad_pipeline.model.catalog import Cohort, Evaluator, Target
 from tracegrad_pipeline.model.session import SessionRef
 from tracegrad_pipeline.text import counted, listing
 
 _SHOWN = 5
 
 
-def _cohort(cohort: CohortResponse, version: CohortVersionResponse) -> Cohort:
+def read_cohort(cohort: CohortResponse, version: CohortVersionResponse) -> Cohort:
     return Cohort(
         name=cohort.name,
         version=version.version,
@@ -38,6 +37,11 @@ def _cohort(cohort: CohortResponse, version: CohortVersionResponse) -> Cohort:
         agent_id=str(cohort.agent_id),
         size=version.session_count,
     )
+
+
+def in_production(agent_id: str) -> Filter:
+    not_replayed = where("origin", SessionOrigin.REPLAY, FilterOp.NE)
+    return all_of(where("agent_id", agent_id), not_replayed, negated(where("tag", "testing")))
 
 
 def session_ref(session: SessionResponse) -> SessionRef:
@@ -61,13 +65,13 @@ class Cohorts(Catalog):
             choices = listing(f"{owner.name}/{name}" for owner in owners)
             raise Refusal(f"Several agents have a cohort named '{name}'. Choose one of: {choices}.")
         versions = self.connection.all(cohorts.iter_versions(found.id, CohortVersionListParams(size=PAGE)))
-        return _cohort(found, pick_version("cohort", reference, versions))
+        return read_cohort(found, pick_version("cohort", reference, versions))
 
     def cohort_by_id(self, version_id: str) -> Cohort:
         version = self.connection.find(self.client.cohort_versions.get(UUID(version_id)))
         if version is None:
             raise NotFound(f"Cohort version {version_id} is not on this server. See: kitaru cohort list")
-        return _cohort(self.connection.call(self.client.cohorts.get(version.cohort_id)), version)
+        return read_cohort(self.connection.call(self.client.cohorts.get(version.cohort_id)), version)
 
     def evaluator_names(self) -> dict[str, str]:
         evaluators = self.connection.all(self.client.evaluators.iter(EvaluatorListParams(size=PAGE)))
@@ -83,20 +87,27 @@ class Cohorts(Catalog):
 
     def cohort_agent_version(self, cohort: Cohort) -> str | None:
         versioned = self._some(cohort, negated(missing("agent_version_id"))).result().items
-        return str(versioned[0].agent_version_id) if versioned else None
+        if versioned:
+            return str(versioned[0].agent_version_id)
+        imported = self._some(cohort, where("origin", SessionOrigin.IMPORTED)).result().items
+        return self.latest_version_id(cohort.agent_id) if imported else None
+
+    def latest_version_id(self, agent_id: str) -> str | None:
+        numbers = self.version_numbers(agent_id)
+        return max(numbers, key=lambda version: int(numbers[version]), default=None)
 
     def cohort_sessions(self, cohort: Cohort) -> list[SessionRef]:
         return [session_ref(session) for session in self._members(cohort)]
 
     def target_problems(self, target: Target) -> list[str]:
         cohort = target.cohort
-        other_version = missing("agent_version_id")
+        # An import may name no version. Both of its sides are replays, so it needs none.
+        other_version = all_of(missing("agent_version_id"), where("origin", SessionOrigin.IMPORTED, FilterOp.NE))
         if target.agent_version_id:
             other_version = any_of(other_version, where("agent_version_id", target.agent_version_id, FilterOp.NE))
         unfinished = where("status", SessionStatus.IN_PROGRESS)
-        refused = where("framework", "openai-agents")
         # A sound cohort, the usual case, costs one query.
-        suspects = self._some(cohort, any_of(other_version, unfinished, refused))
+        suspects = self._some(cohort, any_of(other_version, unfinished))
         problems = [problem for each in target.evaluators if (problem := self._evaluator_problem(each, cohort))]
         if self.connection.find(self.client.cohort_versions.get(UUID(cohort.version_id))) is None:
             return [f"Cohort {cohort.label} is not on this server. See: kitaru cohort list", *problems]
@@ -121,17 +132,13 @@ class Cohorts(Catalog):
                 f"The cohort has {counted(len(unfinished), 'unfinished session')}. Wait, or drop "
                 f"them and make a new run: {edit} {' '.join(unfinished[:_SHOWN])}"
             )
-        versions = Counter(str(each.agent_version_id or "no agent version") for each in members)
-        if set(versions) != {target.agent_version_id}:
+        versioned = [each for each in members if each.agent_version_id or each.origin is not SessionOrigin.IMPORTED]
+        versions = Counter(str(each.agent_version_id or "no agent version") for each in versioned)
+        if set(versions) - {target.agent_version_id}:
             lines = "".join(f"\n{version}: {counted(count, 'session')}" for version, count in versions.most_common())
             problems.append(
                 "Every session must have run under one agent version, the one to be replayed, or the report "
                 f"would credit the prompt with changes in the code. The cohort has:{lines}\n"
                 f"Keep one version and make a new run: {edit} SESSION_ID..."
-            )
-        if any(each.framework == "openai-agents" for each in members):
-            problems.append(
-                "OpenAI Agents sessions cannot be verified: that adapter accepts only passthrough as its default "
-                "tool policy, so a replay could call tools live. For a read-only agent: tracegrad shadow start"
             )
         return problems

@@ -4,14 +4,14 @@ import os
 import re
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import httpx
 from anyio.from_thread import BlockingPortal, start_blocking_portal
-from kitaru.client import APIError, KitaruAPIClient, KitaruClientError, get_server_url
+from kitaru.client import APIError, KitaruAPIClient, KitaruClientError, TokenGrantError, get_server_url
 from kitaru.client.exceptions import InvalidServerResponseError
 
 from tracegrad_pipeline.errors import (
@@ -27,7 +27,12 @@ from tracegrad_pipeline.text import one_line
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_LOG_IN = "Set a valid KITARU_API_KEY, or run `kitaru login`."
+
+def _log_in() -> str:
+    # Kitaru's client takes the token before the key.
+    if os.environ.get("KITARU_API_TOKEN"):
+        return "KITARU_API_TOKEN is set, and outranks KITARU_API_KEY and `kitaru login`. Renew it, or unset it."
+    return "Set a valid KITARU_API_KEY, or run `kitaru login`."
 
 
 def is_absence(error: APIError) -> bool:
@@ -47,6 +52,7 @@ class Connection:
         self._timeout_seconds = timeout_seconds
         self._concurrency = concurrency
         self._stack = ExitStack()
+        self._under_way: set[Future[Any]] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -80,7 +86,13 @@ class Connection:
         return owner.with_options(consistency="strong")
 
     def start(self, request: Awaitable[Result]) -> Future[Result]:
-        return self._portal.start_task_soon(self._translated, request)
+        future = self._portal.start_task_soon(self._translated, request)
+        self._under_way.add(future)
+        future.add_done_callback(self._under_way.discard)
+        return future
+
+    def settle(self) -> None:
+        wait(self._under_way.copy())
 
     def call(self, request: Awaitable[Result]) -> Result:
         return self.start(request).result()
@@ -123,14 +135,14 @@ class Connection:
                 "Check KITARU_API_URL, and any proxy or sign-in page in front of the server."
             ) from error
         except KitaruClientError as error:
-            raise BackendError(f"Kitaru's client failed: {one_line(str(error))}. {_LOG_IN}") from error
-        raise BackendError(f"The Kitaru key holds a line break or a character outside ASCII. {_LOG_IN}")
+            raise BackendError(f"Kitaru's client failed: {one_line(str(error))}. {_log_in()}") from error
+        raise BackendError(f"The Kitaru key holds a line break or a character outside ASCII. {_log_in()}")
 
     def _from_status(self, error: APIError) -> TracegradError:
         status = error.status_code
         detail = "an HTML page" if error.detail.lstrip().startswith("<") else one_line(error.detail, 400)
-        if status in (401, 403):
-            return BackendError(f"Kitaru at {self.address} rejected the credentials ({status}). {_LOG_IN}")
+        if status in (401, 403) or isinstance(error, TokenGrantError):
+            return BackendError(f"Kitaru at {self.address} rejected the credentials ({status}). {_log_in()}")
         if is_absence(error):
             return NotFound(f"Kitaru at {self.address} answered 404: {detail}")
         if status == 404:

@@ -1,4 +1,4 @@
-"""Registering things in Kitaru: shadow replay's marker evaluator, and all that the sandbox needs."""
+"""Registering things in Kitaru: the marker evaluator, and all that the sandbox needs."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,14 +14,34 @@ from kitaru.api_models.v1.evaluator import (
     EvaluatorListParams,
     EvaluatorVersionCreateRequest,
 )
-from kitaru.api_models.v1.plugin import ScriptPluginSource
+from kitaru.api_models.v1.plugin import EvaluatorConfig, ScriptPluginSource
 
 from tracegrad_pipeline.errors import Conflict
 from tracegrad_pipeline.kitaru.catalog import Catalog
 from tracegrad_pipeline.kitaru.filters import where
 
+# Kitaru demands an evaluator on each replay. This one grades nothing. A shadow replay has no name, so its
+# params say which batch it belongs to, which is how a killed batch finds it again.
+_MARKER = "tracegrad-replay-marker"
+_MARKER_SCRIPT = b"""from kitaru.task.evaluator import EvaluationResult
+
+
+def evaluate(session, batch):
+    return EvaluationResult(name="replay-batch", value=batch)
+"""
+
+
+def marker(batch: str) -> EvaluatorConfig:
+    return EvaluatorConfig(evaluator=_MARKER, version=1, params={"batch": batch})
+
 
 class Registry(Catalog):
+    def settle(self) -> None:
+        self.connection.settle()
+
+    def prepare(self) -> None:
+        self.register_evaluator(_MARKER, _MARKER_SCRIPT, only_if_new=True)
+
     def register_evaluator(self, name: str, script: bytes, *, only_if_new: bool = False) -> None:
         """The script's entry point is `evaluate`."""
         call, evaluators = self.connection.call, self.client.evaluators

@@ -21,20 +21,10 @@ from tracegrad_pipeline.kitaru.catalog import evaluator_config, read_replay
 from tracegrad_pipeline.kitaru.filters import IN_LIMIT, all_of, among, missing
 from tracegrad_pipeline.kitaru.marks import Marking
 from tracegrad_pipeline.kitaru.production import Production
-from tracegrad_pipeline.kitaru.registry import Registry
+from tracegrad_pipeline.kitaru.registry import Registry, marker
 from tracegrad_pipeline.model.trial import Replay
 from tracegrad_pipeline.shadow.batch import Batch, Sample
 from tracegrad_pipeline.shadow.request import Tools
-
-# Kitaru demands an evaluator on each replay, and a replay has no name. This one grades nothing,
-# and its params say which batch the replay belongs to, which is how a killed batch finds it again.
-_MARKER = "tracegrad-replay-marker"
-_MARKER_SCRIPT = b"""from kitaru.task.evaluator import EvaluationResult
-
-
-def evaluate(session, batch):
-    return EvaluationResult(name="replay-batch", value=batch)
-"""
 
 
 def _policy(tools: Tools) -> ToolPolicy:
@@ -44,18 +34,15 @@ def _policy(tools: Tools) -> ToolPolicy:
 
 
 def _marker(batch: Batch) -> EvaluatorConfig:
-    return EvaluatorConfig(evaluator=_MARKER, version=1, params={"batch": f"{batch.id}-{batch.token}"})
+    return marker(f"{batch.id}-{batch.token}")
 
 
 class KitaruShadow(Production, Marking, Registry):
-    def prepare(self) -> None:
-        self.register_evaluator(_MARKER, _MARKER_SCRIPT, only_if_new=True)
-
     def batch_replays(self, batch: Batch, session_ids: Sequence[str]) -> dict[str, Replay]:
         standalone = all_of(among("baseline_session_id", session_ids), missing("experiment_run_id"))
         rows = self.connection.all(self.client.replays.iter(ReplayListParams(filter=standalone, size=IN_LIMIT)))
-        marker = _marker(batch).params
-        ours = [read_replay(row) for row in rows if any(config.params == marker for config in row.evaluators)]
+        params = _marker(batch).params
+        ours = [read_replay(row) for row in rows if any(config.params == params for config in row.evaluators)]
         return {replay.baseline_id: replay for replay in ours}
 
     def start_replay(self, batch: Batch, sample: Sample) -> None:

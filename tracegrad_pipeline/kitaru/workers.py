@@ -53,7 +53,8 @@ def worker_problems(connection: Connection, agent: AgentVersion | None, evaluato
         if not any(covers(scope, TaskKind.AGENT, labels) for scope in scopes):
             problems.append(
                 f"No worker is polling for agent version {agent.label}. "
-                "Start one where the agent's code is installed: kitaru worker start"
+                "Start one where the agent's code is installed: "
+                "kitaru worker start, or the quicker tracegrad-agent worker"
             )
     for name, labels in (tasks or {"evaluator tasks": {}}).items():
         if not any(covers(scope, TaskKind.EVALUATOR, labels) for scope in scopes):

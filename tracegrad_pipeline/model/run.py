@@ -1,51 +1,19 @@
-"""A run: one candidate, one baseline, and what they are tried on."""
+"""A run: one change, and what it is tried on."""
 
 from datetime import datetime
 
 from tracegrad_pipeline.errors import Refusal
-from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator
-from tracegrad_pipeline.records import Record, StoredRecord, digest
+from tracegrad_pipeline.model.catalog import Target
+from tracegrad_pipeline.model.change import Change, Edit, Text
+from tracegrad_pipeline.records import StoredRecord, digest
 from tracegrad_pipeline.text import prompt_hash
-
-# The only tool policy on the verify path. No setting reaches it.
-TOOL_POLICY: dict[str, object] = {
-    "default": {"type": "history", "scope": "cohort_version", "on_miss": "fail"},
-    "tools": {},
-}
-_FINGERPRINT_VERSION = 1
-
-
-class Cohort(Record):
-    name: str
-    version: int
-    display_version: str | None
-    version_id: str
-    agent_id: str
-    size: int
-
-    @property
-    def label(self) -> str:
-        return f"{self.name}/{self.display_version or self.version}"
-
-
-class Target(Record):
-    cohort: Cohort
-    agent_version_id: str | None
-    """None when no session names one, which preflight refuses."""
-    evaluators: list[Evaluator]
-    """The first decides the lists, unless an evaluation of another is named."""
-
-    @property
-    def grading(self) -> str:
-        """Equal for targets that replay the same cohort version and score it alike."""
-        evaluators = sorted(digest([each.version_id, each.params]) for each in self.evaluators)
-        return digest([self.cohort.version_id, evaluators])
 
 
 class Run(StoredRecord):
     id: str
     created: datetime
     prompt_file: str
+    """Empty, like both texts, when the change is a model or an agent version."""
     candidate_file: str | None
     """None for an optimiser's run, whose candidate is built from edits."""
     baseline: str
@@ -53,14 +21,46 @@ class Run(StoredRecord):
     target: Target | None
     """None when no backend was configured."""
     evaluation: str | None = None
+    base: str | None = None
+    """The git ref that the baseline was read from."""
+    model: str | None = None
+    agent_version_id: str | None = None
+    agent_version: str | None = None
+    """NAME@VERSION."""
+    edits: list[Edit] | None = None
+    """The strings that differ, in a file that holds more than a prompt."""
+    applied_edits: list[Edit] = []
+    """What has been applied to the file since the cohort was recorded."""
+    prompt_strings: list[str] = []
+    """Hashes of the candidate's strings that are part of a prompt, in a file that holds more."""
+    recorded_prompt: str | None = None
+    """The hash of the prompt that stands in for a baseline which nobody named."""
+    from_run_config: bool = False
+    settings: dict[str, object] | None = None
+    """The sessions and evaluators that tracegrad.toml named when it was made."""
 
     @property
     def in_place(self) -> bool:
         return self.prompt_file == self.candidate_file
 
-    def accepts_reading(self, by_run: str, measure: str) -> bool:
-        """Runs of one text share a verification, unless this one asks another evaluation to decide."""
-        return by_run == self.id or self.evaluation in (None, measure, measure.rpartition("/")[2])
+    @property
+    def edits_a_prompt(self) -> bool:
+        return self.model is None and self.agent_version_id is None
+
+    @property
+    def baseline_is_recorded(self) -> bool:
+        return self.in_place and self.base is None
+
+    @property
+    def name(self) -> str:
+        """What is tried, for people."""
+        return self.model or self.agent_version or self.candidate_file or f"edits to {self.prompt_file}"
+
+    @property
+    def baseline_name(self) -> str:
+        if self.baseline_is_recorded:
+            return "recorded"
+        return f"{self.prompt_file} at {self.base}" if self.base else self.prompt_file
 
     @property
     def baseline_hash(self) -> str:
@@ -68,22 +68,31 @@ class Run(StoredRecord):
 
     @property
     def candidate_hash(self) -> str:
-        return prompt_hash(self.candidate)
-
-
-class Experiment(Record):
-    """Everything that is paid for. Its fingerprint names one experiment in Kitaru."""
-
-    prompt: str
-    target: Target
-    agent: AgentVersion
+        """No file can hold NUL, so a model or an agent version never shares a prompt's hash, or its gate."""
+        return prompt_hash(self.candidate if self.edits_a_prompt else f"\0{self.model}\0{self.agent_version_id}")
 
     @property
-    def fingerprint(self) -> str:
-        paid_for = [prompt_hash(self.prompt), self.target.grading, self.agent.id, self.agent.run_spec_hash]
-        # An experiment keeps its connections for good, so mending one needs another experiment.
-        connections = {each.name: each.connection_id for each in self.target.evaluators if each.connection_id}
-        return digest([_FINGERPRINT_VERSION, *paid_for, connections, TOOL_POLICY])
+    def own_edits(self) -> list[Edit]:
+        if self.edits is not None or not self.edits_a_prompt:
+            return self.edits or []
+        return [Edit(before=Text.plain(self.baseline), after=Text.plain(self.candidate))]
+
+    @property
+    def baseline_change(self) -> Change:
+        return Change(edits=self.applied_edits)
+
+    @property
+    def change(self) -> Change:
+        """All that the candidate's replays differ in from the recording."""
+        edits = {str(edit.after): edit for edit in self.applied_edits}
+        for edit in self.own_edits:
+            earlier = edits.pop(str(edit.before), edit)
+            edits[str(edit.after)] = Edit(before=earlier.before, after=edit.after)
+        return Change(edits=list(edits.values()), model=self.model, agent_version_id=self.agent_version_id)
+
+    def accepts_reading(self, by_run: str, measure: str) -> bool:
+        """Runs of one text share a verification, unless this one asks another evaluation to decide."""
+        return by_run == self.id or self.evaluation in (None, measure, measure.rpartition("/")[2])
 
 
 def verification_prefix(candidate_hash: str) -> str:
@@ -91,9 +100,8 @@ def verification_prefix(candidate_hash: str) -> str:
     return candidate_hash.removeprefix("sha256:")[:12] + "-"
 
 
-def verification_id(run: Run, fingerprint: str, experiment_run_id: str) -> str:
-    attempt = digest([fingerprint, run.baseline_hash, experiment_run_id])
-    return verification_prefix(run.candidate_hash) + attempt[:16]
+def verification_id(run: Run, fingerprint: str, first_pass_id: str) -> str:
+    return verification_prefix(run.candidate_hash) + digest([fingerprint, run.baseline_hash, first_pass_id], 16)
 
 
 def require_a_change(baseline: str, candidate: str) -> None:

@@ -1,18 +1,38 @@
 """A session reduced to the evidence that a comparison needs."""
 
+import json
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, TypeVar
 
 from pydantic import JsonValue
 
-from tracegrad_pipeline.records import Record, StoredRecord
+from tracegrad_pipeline.records import Record, StoredRecord, digest
+from tracegrad_pipeline.text import shorten
 
 Number = TypeVar("Number", int, float)
+Arguments = dict[str, JsonValue]
 
 # ran: for real. served: from history. missed: history had no answer.
-# interrupted: the lookup in history broke off. skipped: middleware answered without running the tool.
+# interrupted: the lookup in history broke off. skipped: middleware or a handoff answered, and no tool ran.
 ToolOutcome = Literal["ran", "served", "missed", "interrupted", "skipped"]
+
+# What a recording shows that Kitaru's own adapter cannot replay as it was.
+Trait = Literal[
+    "instructions",
+    "output_function",
+    "nested_tools",
+    "whole_graph",
+    "no_history",
+    "conversation",
+    "media",
+    "rich_result",
+]
+
+# Why a recording cannot stand for what the agent does.
+Flaw = Literal["unreadable", "provider_error", "interrupted", "redacted", "remote_conversation"]
 
 
 class SessionRef(Record):
@@ -21,12 +41,24 @@ class SessionRef(Record):
     """Unfinished and imported sessions can still change, so nothing about them is cached."""
 
 
+class Message(Record):
+    role: str
+    hash: str
+    excerpt: str
+
+
 class ModelCall(Record):
-    path: str
-    """The names of the nodes above and including this one. A call's counterpart has the same path."""
+    speaker: str
+    """Which agent or graph node made the call. Its counterparts in another session have the same one."""
     root: bool
+    """It belongs to the main agent."""
     prompt_hash: str | None
     """None when the prompt cannot be read. A call with no system prompt has the hash of ""."""
+    inputs_hash: str | None = ""
+    """Of what it was sent besides its prompt and the model's own earlier answers. None when unreadable."""
+    said_hash: str = ""
+    quotes: bool = False
+    """Its prompt holds something that a model said earlier in the session."""
     requested_model: str | None = None
     model: str | None = None
     provider: str | None = None
@@ -35,21 +67,29 @@ class ModelCall(Record):
 
 class ToolCall(Record):
     name: str
-    arguments: str
-    """Shortened for display; empty when the call has none."""
-    key: str
-    """Equal for calls that history cannot tell apart."""
+    arguments: Arguments
+    """As the adapter recorded them, with long texts cut and hashed."""
     outcome: ToolOutcome
+    asked: Arguments | None = None
+    """As the model wrote them, where the framework then changed them."""
+    turn: int = 1
+    """How many model calls came before it."""
     result_hash: str | None = None
     """None when the call failed or its result was not recorded whole."""
+    seen_hash: str | None = None
+    """Of what a later model call was given as its result."""
     error: str | None = None
     provider_side: bool = False
-    nested_agent: str | None = None
-    """Set when an agent that runs outside any tool made the call."""
+
+    @property
+    def key(self) -> str:
+        """Equal for calls that Kitaru's history cannot tell apart."""
+        return digest([self.name, self.arguments])
 
     @property
     def shown(self) -> str:
-        return f"{self.name}({self.arguments})"
+        arguments = ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in self.arguments.items())
+        return f"{self.name}({shorten(arguments, 200)})"
 
 
 class Usage(Record):
@@ -63,31 +103,41 @@ class Usage(Record):
     model_seconds: float | None = None
 
 
+class Stamp(Record):
+    """What tracegrad-agent says of a session that ran through it."""
+
+    tools: dict[str, list[str]] | None = None
+    """Each tool that the model was offered, with the names of its arguments."""
+    redacts: bool = False
+    remote_conversation: bool = False
+
+
 class Trace(StoredRecord):
     session_id: str
     number: int
     created: datetime
     agent_version_id: str | None = None
+    framework: str | None = None
+    imported: bool = False
+    stamp: Stamp | None = None
     finished: bool = True
     error: str | None = None
     truncated: bool = False
     """The adapter dropped nodes or output, so the absence of a call proves nothing."""
+    inputs_hash: str = ""
     model_calls: list[ModelCall]
-    """Distinct calls, earliest first."""
+    """Those outside tools, earliest first."""
     tool_calls: list[ToolCall]
-    """Every call, earliest first."""
+    """Earliest first."""
+    messages: list[Message] = []
+    """The distinct messages that the model calls were sent, other than prompts, tool results and their answers."""
+    offered_tools: dict[str, list[str]] | None = None
     system_prompt_hash: str | None = None
     """The first root call's, untrimmed, as a prompt file's is."""
-    messages_hash: str | None
-    """The first root call's messages other than its system prompt; None when unreadable."""
-    message_count: int = 1
-    conversation_outside_inputs: bool = False
-    uses_instructions: bool = False
-    """The prompt is in PydanticAI's `instructions`, which an override does not remove."""
-    prompt_parts: int = 1
-    """How many pieces the first root prompt came in. An override replaces them all."""
-    output_function: str | None = None
-    """The output tool whose result was not its arguments, so code that no policy covers made it."""
+    traits: list[Trait] = []
+    flaws: list[Flaw] = []
+    opaque_output: bool = False
+    """The adapter recorded a placeholder, which no evaluator can score."""
     usage: Usage
     seconds: float | None = None
     question: str = ""
@@ -97,15 +147,42 @@ class Trace(StoredRecord):
     def root_calls(self) -> list[ModelCall]:
         return [call for call in self.model_calls if call.root]
 
+    @property
+    def live_calls(self) -> list[ToolCall]:
+        return [call for call in self.tool_calls if call.outcome == "ran"]
 
-class Recording(Record):
+
+@dataclass(frozen=True)
+class RecordedCall:
+    """A tool call with its whole result, as a replay can be answered with it."""
+
+    name: str
+    arguments: Arguments
+    asked: Arguments | None
+    result: JsonValue
+    error: str | None
+    hints: dict[str, JsonValue]
+    """What tracegrad-agent needs besides, to give the model what it got."""
+
+
+@dataclass(frozen=True)
+class Recording:
     """A trace with the full texts, which are too large to keep for a whole cohort."""
 
     trace: Trace
-    system_prompt: str | None
+    prompts: dict[str, list[str]]
+    """The parts of each prompt, by its hash."""
     user_prompt: str | None
     output: JsonValue
     """The final answer: structured where the agent's is, else text."""
+    opening: JsonValue
+    """What the agent must start from to send its first call as it did, in its framework's own form."""
+    calls: list[RecordedCall]
+
+    @property
+    def system_prompt(self) -> str | None:
+        hashes = [call.prompt_hash for call in self.trace.root_calls[:1]]
+        return whole_prompt(self.prompts[hashes[0]]) if hashes and hashes[0] else None
 
 
 class Evaluation(Record):
@@ -119,6 +196,30 @@ class Evaluation(Record):
     value: str | None = None
     passed: bool | None = None
     explanation: str | None = None
+    task_id: str | None = None
+    created: datetime | None = None
+
+    @property
+    def measure(self) -> str:
+        return f"{self.evaluator}/{self.name}"
+
+
+def parsed(value: JsonValue) -> JsonValue:
+    """JSON text counts as the object or list that it spells."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            spelled: JsonValue = json.loads(value)
+            return spelled
+    return value
+
+
+def result_hash(result: JsonValue) -> str:
+    """Equal for results that a model is shown alike, whether an adapter kept the value or its JSON text."""
+    return digest(parsed(result), 16)
+
+
+def whole_prompt(parts: Iterable[str]) -> str:
+    return "\n\n".join(parts)
 
 
 def known_total(values: Iterable[Number | None]) -> Number | None:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, JsonValue
 
+from tracegrad_pipeline.model.options import PROMISES
 from tracegrad_pipeline.records import StrictRecord
 
 
@@ -51,14 +52,14 @@ Check = ExpressionCheck | SchemaCheck | ShellCheck | WebhookCheck | EvaluatorChe
 
 
 class Step(StrictRecord):
+    removed = PROMISES
+
     agent: str | None = None
     """The step's own name by default."""
     session_name: str | None = None
     template: str | None = None
     """The file that `rerender` uses when the request brings no template."""
     prompt: Literal["system", "user"] = "system"
-    drops_instructions: bool = False
-    restores_conversation: bool = False
     checks: list[Annotated[Check, Field(discriminator="type")]] = []
     confidence: Pointer | None = None
     summary: Pointer | None = None

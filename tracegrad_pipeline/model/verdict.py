@@ -3,18 +3,24 @@
 from datetime import datetime
 from typing import Literal
 
-from tracegrad_pipeline.model.run import Target
+from tracegrad_pipeline.model.catalog import Target
+from tracegrad_pipeline.model.finding import Finding
 from tracegrad_pipeline.model.session import Usage
 from tracegrad_pipeline.records import Record, StoredRecord
 
+NOT_REPLAYED = "not replayed"
+
 Status = Literal["completed", "partial", "failed"]
-Change = Literal["improved", "regressed", "unchanged"]
+Move = Literal["improved", "regressed", "unchanged"]
 Outcome = Literal["regressed", "diverged", "failed", "improved", "unchanged"]
-Steadiness = Literal["steady", "flaky", "unconfirmed"]
+Steadiness = Literal["steady", "flaky", "unconfirmed", "broken_by_replay"]
 DivergenceKind = Literal[
     "LIVE_TOOL_CALL",
+    "NEEDS_TRACEGRAD_AGENT",
     "TOOL_HISTORY_MISS",
+    "NOT_REACHED",
     "BASELINE_PROMPT_MISMATCH",
+    "BASELINE_FAILED",
     "OVERRIDE_SCOPE_DIVERGENCE",
     "INPUT_DIVERGENCE",
     "MODEL_DIVERGENCE",
@@ -57,10 +63,13 @@ class Measure(Record):
     regressed_sessions: list[str]
     relabelled_sessions: list[str]
     """The value changed, and no order says which way."""
+    mean_count: int | None = None
+    pass_rate_count: int | None = None
+    """How many of the paired sessions each figure rests on."""
 
 
 class ControlCounts(Record):
-    experiment_run_id: str
+    experiment_run_id: str | None
     compared: int
     improved: int
     regressed: int
@@ -73,6 +82,9 @@ class Noise(Record):
     steady_regressed_sessions: list[str]
     flaky_sessions: list[str]
     unconfirmed_sessions: list[str]
+    broken_by_replay_sessions: list[str] = []
+    confirmed: bool = False
+    """Only the sessions that moved were replayed again."""
 
 
 class PerSession(Record):
@@ -82,6 +94,30 @@ class PerSession(Record):
     cost: float | None
     tool_calls: float | None
     model_seconds: float | None
+
+
+class BehaviourChange(Record):
+    """Sessions whose replays first left their baselines in the same way."""
+
+    step: str
+    sessions: list[str]
+    failed_before: int
+    """How many of them had not passed."""
+
+
+class Price(Record):
+    replays: int
+    cost: float | None
+
+
+class Remedy(Record):
+    """The rule that would answer a group of history misses."""
+
+    tool: str
+    ignore: list[str] = []
+    fold: list[str] = []
+    stub: bool = False
+    sessions: list[str]
 
 
 class VerificationResult(Record):
@@ -101,7 +137,16 @@ class VerificationResult(Record):
     unchanged_sessions: list[str]
     diverged_sessions: list[Divergence]
     replay_failures: list[ReplayFailure]
+    earlier_failures: list[ReplayFailure] = []
+    """Replays that gave nothing, of sessions that a later replay settled."""
+    unseen_sessions: list[str] = []
+    """They used to pass, and could not be compared."""
+    rule_helped_sessions: list[str] = []
     borrowed_calls: int
+    behaviour_changes: list[BehaviourChange] = []
+    remedies: list[Remedy] = []
+    retry_price: Price | None = None
+    confirm_price: Price | None = None
     measures: list[Measure]
     """The one that decides the lists comes first."""
     noise: Noise | None
@@ -110,19 +155,26 @@ class VerificationResult(Record):
     notes: list[str]
     cohort_version_id: str
     agent_version_id: str
-    evaluator_version: str
+    evaluator_version: str | None
+    candidate_model: str | None = None
+    candidate_agent_version_id: str | None = None
+    baseline_side: Literal["recording", "replays"] = "recording"
     baseline_prompt_hash: str
     candidate_prompt_hash: str
     verification_fingerprint: str
-    experiment_run_id: str
+    experiment_run_id: str | None
+
+    @property
+    def unreached_count(self) -> int:
+        return sum(each.kind == "NOT_REACHED" for each in self.diverged_sessions)
 
     @property
     def incomparable_count(self) -> int:
-        return len(self.diverged_sessions) + len(self.replay_failures)
+        return len(self.diverged_sessions) + len(self.replay_failures) - self.unreached_count
 
     @property
     def session_count(self) -> int:
-        return self.paired.count + self.incomparable_count
+        return sum(self.counts.values())
 
     @property
     def counts(self) -> dict[str, int]:
@@ -144,17 +196,23 @@ class Score(Record):
 class ScorePair(Record):
     baseline: Score
     candidate: Score
-    change: Change | None
+    change: Move | None
 
     @property
     def moved_by(self) -> float:
         return abs((self.candidate.score or 0) - (self.baseline.score or 0))
+
+    @property
+    def flipped(self) -> bool:
+        return {self.baseline.passed, self.candidate.passed} == {True, False}
 
 
 class SessionRow(Record):
     session_id: str
     number: int
     result_session_id: str | None
+    baseline_replay_id: str | None = None
+    """The session that stands for the baseline, where the recording cannot."""
     outcome: Outcome
     kind: DivergenceKind | None = None
     detail: str | None = None
@@ -163,8 +221,18 @@ class SessionRow(Record):
     steadiness: Steadiness | None = None
     repeats: list[Outcome] = []
     control: Outcome | None = None
+    behaviour: str | None = None
+    rule_helped: bool = False
+    earlier_failures: int = 0
     baseline_usage: Usage
     candidate_usage: Usage
+
+
+class OtherReplay(Record):
+    side: Literal["candidate", "baseline"]
+    session_id: str | None
+    outcome: Outcome
+    answer: str
 
 
 class Excerpt(Record):
@@ -173,18 +241,15 @@ class Excerpt(Record):
     candidate_answer: str
     baseline_explanation: str | None
     candidate_explanation: str | None
+    baseline_path: list[str] = []
+    candidate_path: list[str] = []
+    other_replays: list[OtherReplay] = []
 
 
 class Excerpts(StoredRecord):
     """Kept apart from the verification, so that the gate never loads recorded text."""
 
     by_session: dict[str, Excerpt]
-
-
-class Comparison(Record):
-    result: VerificationResult
-    sessions: list[SessionRow]
-    excerpts: Excerpts
 
 
 class VerificationSummary(StoredRecord):
@@ -194,12 +259,18 @@ class VerificationSummary(StoredRecord):
     target: Target
     tool_policy: dict[str, object]
     experiment_id: str
-    attempt: int
-    """The experiment run's number in Kitaru."""
+    attempt: int | None
+    """The number of the experiment run that was the first pass, if one was."""
     attempted_at: datetime
     extra_experiment_run_ids: list[str]
     dashboard_url: str
     result: VerificationResult
+    failure: Finding | None = None
+    notices: list[Finding] = []
+    question: str = ""
+    """A hash of the options and settings that it answers."""
+    head: str = ""
+    trial_keys: list[str] = []
 
     @property
     def opens_gate(self) -> bool:
@@ -208,3 +279,8 @@ class VerificationSummary(StoredRecord):
 
 class Verification(VerificationSummary):
     sessions: list[SessionRow]
+
+
+class Conclusion(StoredRecord):
+    verification: Verification
+    excerpts: Excerpts

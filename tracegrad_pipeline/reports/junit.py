@@ -19,10 +19,17 @@ def render(report: Report) -> str:
             ElementTree.SubElement(element, problem, message=printable(message)).text = printable("\n".join(lines))
 
     # Without this case, a run in which everything diverged would read as green.
-    reason = report.result.reason
+    reason, noise = report.reason, report.result.noise
+    summary = [report.held, f"Verdict: {report.verdict}", *(f"{step}: {count}" for step, count in report.behaviour)]
     case("verification is conclusive", "failure" if reason else None, reason or "", [report.url])
+    ElementTree.SubElement(suite[0], "system-out").text = printable("\n".join(filter(None, summary)))
+    excused = set(noise.flaky_sessions if noise and noise.confirmed else ())
     for row in report.rows:
-        problem = "failure" if report.regressions(row) else {"diverged": "skipped", "failed": "error"}.get(row.outcome)
+        # As for --fail-on regression: what a confirmation has shown to be noise is no failure.
+        worse = len(report.regressions(row)) > (row.outcome == "regressed" and row.session_id in excused)
+        problem = (
+            "failure" if worse else {"diverged": "skipped", "failed": "error", "regressed": "skipped"}.get(row.outcome)
+        )
         lines = [report.link(row.session_id)]
         if problem == "failure" and (excerpt := report.excerpts.get(row.session_id)):
             lines += [
@@ -31,6 +38,8 @@ def render(report: Report) -> str:
                 f"Candidate: {excerpt.candidate_answer}",
             ]
         case(f"session #{row.number}", problem, report.describe(row), lines)
+        if not problem and (row.steadiness or row.rule_helped):
+            ElementTree.SubElement(suite[-1], "system-out").text = printable(report.describe(row))
     suite.set("tests", str(len(suite)))
     for attribute, tag in _TOTALS.items():
         suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))

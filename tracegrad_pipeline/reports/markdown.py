@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from tracegrad_pipeline.reports.model import Line, Report
-from tracegrad_pipeline.text import one_line, printable, shorten
+from tracegrad_pipeline.reports.model import Report
+from tracegrad_pipeline.text import counted, one_line, printable, shorten
 
 _ROWS = 15
 _DIFF_LENGTH = 10_000
@@ -26,37 +27,49 @@ def code_block(text: str, language: str = "", limit: int = _DIFF_LENGTH) -> str:
     return f"{fence}{language}\n{shown}\n{fence}"
 
 
-def _rows(lines: Sequence[Line], suffix: str = "") -> list[str]:
-    return [f"| {name}{suffix} | {before} | {after} |" for name, before, after in lines]
+def _figures(report: Report) -> str:
+    lines = ["| | Baseline | Candidate |", "| --- | ---: | ---: |"]
+    for title, figures in report.tables:
+        lines += [f"| **{title}** | | |"] * bool(title) + [
+            f"| {name} | {before} | {after} |" for name, before, after in figures
+        ]
+    return "\n".join(lines) if report.tables else ""
+
+
+def _items(items: Sequence[str], total: int) -> str:
+    more = [f"and {total - _ROWS:,} more in the HTML report"] if total > _ROWS else []
+    return "\n".join(f"- {item}" for item in [*items[:_ROWS], *more])
 
 
 def render(report: Report) -> str:
-    result = report.result
+    # A pull request is read by more people than may read the sessions. Dagster's UI is the team's own.
+    report = report if report.door == "dagster" else replace(report, quoting=False)
+    result, (kind, name) = report.result, report.change
     blocks = [
-        f"### tracegrad verification: {result.verdict}",
-        f"{code(report.verification.target.cohort.label)}, {result.session_count:,} sessions, scored by "
-        f"{code(report.measure.name)}: {result.status}. [Open the run in Kitaru](<{report.url}>).",
-        code(result.reason or "", 1000),
-        " · ".join(f"**{count:,}** {name}" for name, count in result.counts.items()),
-        "\n".join(
-            [
-                "| | Baseline | Candidate |",
-                "| --- | ---: | ---: |",
-                *_rows(report.headline),
-                *_rows(report.paired, f", {result.paired.count:,} paired"),
-                *_rows(report.usage, " per session"),
-            ]
-        ),
-        "\n".join(
-            [f"- {code(remark, 500) if remark in result.notes else remark}" for remark in report.remarks]
-            + [f"- {code(name)}: {summary}" for name, summary in report.other_measures[:_ROWS]]
-        ),
+        f"### tracegrad verification: {report.verdict}",
+        f"**{report.held}**" if report.held else "",
+        f"{kind} {code(name)} on {code(report.verification.target.cohort.label)}, "
+        f"{counted(result.session_count, 'session')}, "
+        f"scored by {code(report.evaluation)}: {result.status}. [Open the run in Kitaru](<{report.url}>).",
+        code(report.reason or "", 1000),
+        " · ".join(f"**{count:,}** {name}" for name, count in report.counts.items()),
+        _figures(report),
+        _items([code(remark, 500) if remark in result.notes else remark for remark in report.remarks], 0),
+        _items([f"{code(name)}: {summary}" for name, summary in report.other_measures], len(report.other_measures)),
     ]
+    if changes := report.behaviour:
+        blocks += [
+            "#### Changes in behaviour",
+            _items([f"{code(step)}: {count}" for step, count in changes], len(changes)),
+        ]
     for title, rows in report.sections.items():
         items = [
-            f"- [#{row.number}](<{report.link(row.session_id)}>) {code(report.describe(row))}" for row in rows[:_ROWS]
+            f"[#{row.number}](<{report.link(row.session_id)}>) {code(report.describe(row))}" for row in rows[:_ROWS]
         ]
-        more = [f"- and {len(rows) - _ROWS:,} more in the HTML report"] if len(rows) > _ROWS else []
-        blocks += [f"#### {title} ({len(rows):,})", "\n".join(items + more)]
-    blocks += ["<details><summary>Prompt diff</summary>", code_block(report.diff, "diff"), "</details>"]
+        blocks += [f"#### {title} ({len(rows):,})", _items(items, len(rows))]
+    if report.door == "dagster":
+        blocks += [report.remedies and code_block(report.remedies, "toml"), report.retry_advice or ""]
+        blocks.append(f"To write it: {code(report.apply_command)}" if report.apply_command else "")
+    if report.diff:
+        blocks += ["<details><summary>Prompt diff</summary>", code_block(report.diff, "diff"), "</details>"]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -1,72 +1,45 @@
 """What every format says, worked out once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from tracegrad_pipeline.errors import NotFound
+from tracegrad_pipeline.model.finding import Door, Finding
+from tracegrad_pipeline.model.options import FailOn
 from tracegrad_pipeline.model.run import Run
 from tracegrad_pipeline.model.verdict import (
+    NOT_REPLAYED,
     Excerpt,
     Measure,
-    Paired,
-    Score,
     ScorePair,
     SessionRow,
     Verification,
     VerificationResult,
 )
-from tracegrad_pipeline.rules.cost import dollars
+from tracegrad_pipeline.model.wording import word
+from tracegrad_pipeline.reports import phrases
+from tracegrad_pipeline.reports.phrases import Line
+from tracegrad_pipeline.rules.fail_on import blind_rules
+from tracegrad_pipeline.rules.gate import gate, own_verification
 from tracegrad_pipeline.store import optimiser
+from tracegrad_pipeline.store.decisions import history
 from tracegrad_pipeline.store.folder import Store
-from tracegrad_pipeline.store.gate import newest_verification
-from tracegrad_pipeline.text import counted, one_line, unified_diff
+from tracegrad_pipeline.text import counted, unified_diff
 
-Line = tuple[str, str, str]
 _ORDER = ("regressed", "diverged", "failed", "improved", "unchanged")
-_STEADINESS = {"steady": "held", "flaky": "flips by itself", "unconfirmed": "unconfirmed"}
-
-
-def decimal(value: float | None, places: int = 3) -> str:
-    return "–" if value is None else f"{value:,.{places}f}"
-
-
-def percent(value: float | None) -> str:
-    return "–" if value is None else f"{value:.1%}"
 
 
 def session_url(dashboard_url: str, session_id: str) -> str:
     return f"{dashboard_url}/sessions/{session_id}"
 
 
-def experiment_run_url(dashboard_url: str, experiment_id: str, number: int) -> str:
-    return f"{dashboard_url}/experiments/{experiment_id}?run={number}"
+def experiment_url(dashboard_url: str, experiment_id: str, run_number: int | None) -> str:
+    return f"{dashboard_url}/experiments/{experiment_id}{f'?run={run_number}' if run_number else ''}"
 
 
-def movement(pair: ScorePair) -> str:
-    verdict_moved = pair.baseline.passed != pair.candidate.passed
-    close = pair.change != "unchanged" and decimal(pair.baseline.score, 2) == decimal(pair.candidate.score, 2)
-
-    def side(score: Score) -> str:
-        shown = one_line(score.value, 30) if score.value is not None else decimal(score.score, 5 if close else 2)
-        return f"{shown} {'pass' if score.passed else 'fail'}" if verdict_moved and score.passed is not None else shown
-
-    return f"{side(pair.baseline)} → {side(pair.candidate)}"
-
-
-def _figures(source: Paired | VerificationResult) -> list[Line]:
-    return [
-        ("Mean score", decimal(source.baseline_mean_score), decimal(source.candidate_mean_score)),
-        ("Pass rate", percent(source.baseline_pass_rate), percent(source.candidate_pass_rate)),
-    ]
-
-
-def _summary(measure: Measure) -> str:
-    parts = [f"{len(measure.improved_sessions)} improved, {len(measure.regressed_sessions)} regressed"]
-    if measure.relabelled_sessions:
-        parts.append(f"{len(measure.relabelled_sessions)} changed value")
-    parts += [f"{name.lower()} {before} → {after}" for name, before, after in _figures(measure.paired) if before != "–"]
-    direction = " (lower is better)" if measure.lower_is_better else ""
-    return f"{', '.join(parts)} over {measure.paired.count}{direction}"
+def prompt_diff(run: Run, candidate: str | None = None) -> str:
+    return unified_diff(run.baseline, run.candidate if candidate is None else candidate, run.baseline_name, run.name)
 
 
 @dataclass(frozen=True)
@@ -74,130 +47,206 @@ class Report:
     verification: Verification
     run: Run
     store: Store
+    door: Door = "terminal"
+    quoting: bool = True
+    """Without it, nothing that a session, a tool or an evaluator said is shown."""
 
     @property
     def result(self) -> VerificationResult:
         return self.verification.result
 
     @property
-    def measure(self) -> Measure:
-        return self.result.measures[0]
+    def measure(self) -> Measure | None:
+        """The one that decides. None when no evaluator is named."""
+        return next(iter(self.result.measures), None)
+
+    def pair(self, row: SessionRow) -> ScorePair | None:
+        return row.scores.get(self.measure.name) if self.measure else None
 
     @cached_property
     def excerpts(self) -> dict[str, Excerpt]:
         return self.store.excerpts(self.verification.id).by_session
 
     @property
+    def change(self) -> tuple[str, str]:
+        return "Model" if self.run.model else "Agent version" if self.run.agent_version else "Candidate", self.run.name
+
+    @property
+    def evaluation(self) -> str:
+        return (
+            "none" if self.measure is None else self.measure.name + " (lower is better)" * self.measure.lower_is_better
+        )
+
+    @property
     def diff(self) -> str:
-        return unified_diff(self.run.baseline, self.run.candidate, "baseline", "candidate")
+        diff = prompt_diff(self.run) if self.run.edits_a_prompt else ""
+        if self.quoting or not self.run.baseline_is_recorded:
+            return diff
+        lines = diff.split("\n")[2:]
+        removed = counted(sum(line.startswith("-") for line in lines), "line")
+        return "\n".join(
+            [f"@@ {removed} of the recorded prompt removed @@", *(line for line in lines if line.startswith("+"))]
+        )
 
     @property
     def url(self) -> str:
         verification = self.verification
-        return experiment_run_url(verification.dashboard_url, verification.experiment_id, verification.attempt)
+        return experiment_url(verification.dashboard_url, verification.experiment_id, verification.attempt)
 
     def link(self, session_id: str) -> str:
         return session_url(self.verification.dashboard_url, session_id)
 
-    @property
-    def headline(self) -> list[Line]:
-        return _figures(self.result)
+    def _worded(self, found: Finding) -> str:
+        return word(found, self.door, self.run.id, quoting=self.quoting)
 
     @property
-    def paired(self) -> list[Line]:
-        """Empty when the headline figures already cover exactly the paired sessions."""
+    def reason(self) -> str | None:
+        if self.verification.failure:
+            return self._worded(self.verification.failure)
+        # Format 1 kept only the words, which may quote a session.
+        return self.result.reason if self.quoting or not self.result.reason else "The full report says why."
+
+    @property
+    def verdict(self) -> str:
         result = self.result
-        same_sessions = result.baseline_count == result.candidate_count == result.paired.count
-        return [] if same_sessions and _figures(result.paired) == self.headline else _figures(result.paired)
+        caveats = ["partial: some replays failed"] * (result.status == "partial")
+        caveats += [phrases.unseen(result)] if result.unseen_sessions and result.status != "failed" else []
+        return result.verdict + (f" ({'; '.join(caveats)})" if caveats else "")
+
+    def blind(self, rules: Sequence[FailOn]) -> list[str]:
+        return [
+            f"{rule}: held on the sessions that it could see; {phrases.unseen(self.result)}"
+            for rule in blind_rules(rules, self.result)
+        ]
+
+    @cached_property
+    def gate_shut(self) -> str | None:
+        answer = gate(history(self.store, self.run.candidate_hash), self.run)
+        if isinstance(answer, Finding):
+            return self.reason or self._worded(answer)
+        return None
 
     @property
-    def usage(self) -> list[Line]:
-        before, after = self.result.baseline_usage, self.result.candidate_usage
+    def apply_command(self) -> str | None:
+        return (
+            f"tracegrad apply --run {self.run.id}" if self.run.edits_a_prompt and self.verification.opens_gate else None
+        )
 
-        def line(name: str, field: str, places: int) -> Line:
-            first, second = (
-                dollars(value) if field == "cost" or value is None else decimal(value, places)
-                for value in (before.model_dump()[field], after.model_dump()[field])
-            )
-            return name, first, second
+    @property
+    def held(self) -> str | None:
+        return self.result.noise and phrases.held(self.result.noise)
 
-        lines = [
-            ("Tokens", "tokens", 0),
-            ("Cost", "cost", 0),
-            ("Tool calls", "tool_calls", 1),
-            ("Model seconds", "model_seconds", 2),
-        ]
-        return [line(*each) for each in lines] if self.result.paired.count else []
+    @property
+    def tables(self) -> list[tuple[str, list[Line]]]:
+        """The paired figures come first, since Kitaru's take each side by itself and can show a gain that is none."""
+        result, measure = self.result, self.measure
+        scores = phrases.figures(result.paired, measure) if measure else []
+        usage = phrases.usage(result) if result.paired.count or not measure else []
+        same = result.baseline_count == result.candidate_count == result.paired.count
+        same = measure is None or (same and phrases.figures(result) == phrases.figures(result.paired))
+        title = "" if same else f"Paired: {counted(result.paired.count, 'comparable session')}"
+        tables = [(title, scores), ("Per paired session" if measure else "Per replayed session", usage)]
+        if self.run.model:
+            costs = [(f"{name} a session", before, after) for name, before, after in usage]
+            tables = [(title, scores + sorted(costs, key=lambda line: not line[0].startswith(("Cost", "Model"))))]
+        if not same:
+            scored = f"{counted(result.baseline_count, 'baseline')}, {counted(result.candidate_count, 'replay')}"
+            tables.append((f"All scored, as Kitaru counts: {scored}", phrases.figures(result)))
+        return [(title, lines) for title, lines in tables if lines]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Sessions that were never replayed have not failed, and without an evaluator none has diverged by that."""
+        counts, result = self.result.counts, self.result
+        if never := sum(each.error == NOT_REPLAYED for each in result.replay_failures):
+            counts |= {"failed": counts["failed"] - never, "not replayed": never}
+        if self.measure is None:
+            unscored = sum(each.kind == "NOT_SCORED" for each in result.diverged_sessions)
+            return {"not scored": unscored, "diverged": counts["diverged"] - unscored} | {
+                name: counts[name] for name in list(counts)[4:]
+            }
+        return counts
 
     @property
     def other_measures(self) -> list[tuple[str, str]]:
         """Those with regressions first."""
         others = sorted(self.result.measures[1:], key=lambda measure: -len(measure.regressed_sessions))
-        return [(measure.name, _summary(measure)) for measure in others]
+        return [(measure.name, phrases.summary(measure)) for measure in others]
 
     @property
     def remarks(self) -> list[str]:
-        result, noise = self.result, self.result.noise
-        remarks = []
-        if noise:
-            runs = f"on all {noise.repeats} repeats" if noise.repeats > 1 else "on the one replay"
-            remarks.append(
-                f"Held {runs}{' while the control stayed put' if noise.control else ''}: "
-                f"{len(noise.steady_improved_sessions)} improved, {len(noise.steady_regressed_sessions)} regressed."
-            )
-            unconfirmed = f" Unconfirmed: {len(noise.unconfirmed_sessions)}." if noise.unconfirmed_sessions else ""
-            remarks.append(f"Flip by themselves: {counted(len(noise.flaky_sessions), 'session')}.{unconfirmed}")
-        if noise and (control := noise.control):
-            remarks.append(
-                f"The unchanged prompt moved {control.improved + control.regressed} of {control.compared} "
-                f"({control.improved} up, {control.regressed} down)."
-            )
-        if result.borrowed_calls:
-            remarks.append(f"Borrowed: {counted(result.borrowed_calls, 'new tool call')} answered from other sessions.")
-        return remarks + result.notes
+        notes = list(map(self._worded, self.verification.notices)) or (self.result.notes if self.quoting else [])
+        return [*phrases.remarks(self.result, self.door), *notes]
+
+    @property
+    def behaviour(self) -> list[tuple[str, str]]:
+        return [(each.step, phrases.behaviour_count(each)) for each in self.result.behaviour_changes]
+
+    @property
+    def remedies(self) -> str:
+        return "\n\n".join(map(phrases.tool_table, self.result.remedies))
+
+    @property
+    def retry_advice(self) -> str | None:
+        return phrases.retry_advice(self.result, self.door)
 
     def regressions(self, row: SessionRow) -> list[str]:
-        return [name for name, pair in row.scores.items() if pair.change == "regressed"]
+        crashed = [self.measure.name] if self.measure and row.outcome == "regressed" and not row.scores else []
+        return crashed + [name for name, pair in row.scores.items() if pair.change == "regressed"]
+
+    def label(self, row: SessionRow) -> str | None:
+        return row.steadiness and phrases.STEADINESS[row.steadiness]
 
     def describe(self, row: SessionRow) -> str:
-        if not row.scores:
-            return f"{row.kind}  {row.detail}" if row.kind else row.detail or ""
-        elsewhere = [name for name in self.regressions(row) if name != self.measure.name]
-        parts = [movement(row.scores[self.measure.name])]
-        parts += [f"({_STEADINESS[row.steadiness]})"] if row.steadiness else []
-        return " ".join(parts + [f"[{name} {movement(row.scores[name])}]" for name in elsewhere[:3]])
+        pair, marks = self.pair(row), [self.label(row), "a tool rule answered" if row.rule_helped else None]
+        marks += [f"after {counted(row.earlier_failures, 'failed replay')}"] if row.earlier_failures else []
+        aside = f" ({', '.join(filter(None, marks))})" if any(marks) else ""
+        if pair is None:
+            plainly = row.behaviour or ("crashes under the candidate alone" if row.outcome == "regressed" else None)
+            detail = row.detail if self.quoting else plainly
+            if self.measure is None and row.kind == "NOT_SCORED":
+                return row.behaviour or "the same tool calls"
+            return ("  ".join(filter(None, [row.kind, detail])) or "the replay failed") + aside
+        elsewhere = [name for name in self.regressions(row) if row.scores[name] is not pair]
+        others = "".join(
+            f" [{name} {phrases.movement(row.scores[name], labels=self.quoting)}]" for name in elsewhere[:3]
+        )
+        return phrases.movement(pair, labels=self.quoting) + aside + others
 
     @cached_property
     def rows(self) -> list[SessionRow]:
-        """Worst first: what held before what flips, a lost pass before a lower score, then by size."""
+        """Worst first: what held before what did not, a lost pass before a lower score, then by size."""
 
-        def severity(row: SessionRow) -> tuple[int, bool, bool, bool, float, int]:
-            pair = row.scores.get(self.measure.name)
-            flipped = pair is not None and pair.baseline.passed != pair.candidate.passed
-            size = pair.moved_by if pair else 0
+        def severity(row: SessionRow) -> tuple[int, bool, int, bool, float, int]:
+            pair = self.pair(row)
+            flipped = pair is None or pair.baseline.passed != pair.candidate.passed
             rank = 0 if self.regressions(row) else _ORDER.index(row.outcome)
-            return rank, row.outcome != "regressed", row.steadiness == "flaky", not flipped, -size, row.number
+            doubt = list(phrases.STEADINESS).index(row.steadiness) if row.steadiness else 1
+            return rank, row.outcome != "regressed", doubt, not flipped, -pair.moved_by if pair else 0, row.number
 
         return sorted(self.verification.sessions, key=severity)
 
     @property
     def sections(self) -> dict[str, list[SessionRow]]:
         rows = self.rows
+        unscored = [row for row in rows if row.kind == "NOT_SCORED" and self.measure is None]
+        diverged = (row for row in rows if row.kind and (self.measure or row.kind != "NOT_SCORED"))
         sections = {
             "Regressions": [row for row in rows if row.outcome == "regressed"],
             "Regressions on other measures": [
                 row for row in rows if row.outcome != "regressed" and self.regressions(row)
             ],
-            "Divergence": sorted((row for row in rows if row.kind), key=lambda row: row.kind != "LIVE_TOOL_CALL"),
-            "Replay failures": [row for row in rows if row.outcome == "failed"],
+            "Divergence": sorted(diverged, key=lambda row: (row.kind != "LIVE_TOOL_CALL", row.kind == "NOT_REACHED")),
+            "Replay failures": [row for row in rows if row.outcome == "failed" and row.detail != NOT_REPLAYED],
             "Improvements": [row for row in rows if row.outcome == "improved"],
+            "Answers": sorted(unscored, key=lambda row: not row.behaviour),
         }
         return {title: members for title, members in sections.items() if members}
 
 
 def load_report(store: Store, run_id: str | None) -> Report:
     run = optimiser.stored_run(store, store.choose_run(run_id))
-    verification = newest_verification(store, run, run.candidate_hash, Verification)
+    verification = own_verification(run, store.verifications(run.candidate_hash, Verification))
     if verification is None:
         raise NotFound(f"{run.id} has no finished verification. Run: tracegrad verify --run {run.id}")
     return Report(verification, run, store)

@@ -3,8 +3,7 @@
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from tracegrad_pipeline.reports.model import decimal, percent
-from tracegrad_pipeline.text import printable
+from tracegrad_pipeline.text import counted, decimal, percent, printable
 
 
 def _shown(value: object) -> object:
@@ -20,5 +19,5 @@ def environment(*packages: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"percent": percent, "decimal": decimal}
+    pages.filters |= {"percent": percent, "decimal": decimal, "counted": counted}
     return pages

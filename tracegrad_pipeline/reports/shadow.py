@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from tracegrad_pipeline.reports.model import percent
 from tracegrad_pipeline.reports.terminal import RULE, aligned
 from tracegrad_pipeline.shadow.labels import VALUES, Execution
 from tracegrad_pipeline.shadow.report import Row, ShadowReport
-from tracegrad_pipeline.text import as_text, counted, one_line, printable
+from tracegrad_pipeline.text import as_text, counted, one_line, percent, printable
 
 LABEL_NAMES = {value: name for name, value in VALUES.items()}
 _SHOWN = 20

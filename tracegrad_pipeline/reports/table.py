@@ -37,7 +37,9 @@ def _record(report: Report, row: SessionRow) -> dict[str, object]:
         values = usage.model_dump(include={"tokens", "cost", "tool_calls", "model_seconds"})
         record |= {f"{side}_{field}": value for field, value in values.items()}
     excerpt = report.excerpts.get(row.session_id)
-    return record | (excerpt.model_dump() if excerpt else {}) | {"url": report.link(row.session_id)}
+    record |= excerpt.model_dump(exclude={"baseline_path", "candidate_path", "other_replays"}) if excerpt else {}
+    record |= {"url": report.link(row.session_id), "label": report.label(row)}
+    return record | row.model_dump(include={"behaviour", "rule_helped", "earlier_failures"})
 
 
 def sessions_frame(report: Report) -> pd.DataFrame:

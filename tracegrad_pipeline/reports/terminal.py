@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
-from tracegrad_pipeline.reports.model import Line, Report
-from tracegrad_pipeline.rules.cost import Estimate, dollars
-from tracegrad_pipeline.text import counted, one_line, printable
+from tracegrad_pipeline.model.prospects import Estimate
+from tracegrad_pipeline.model.verdict import SessionRow
+from tracegrad_pipeline.reports.model import Report
+from tracegrad_pipeline.reports.phrases import Line
+from tracegrad_pipeline.text import dollars, one_line, printable
 
 RULE = "─" * 32
 _SHOWN = {"Regressions": 5, "Improvements": 2}
 _SHOWN_OTHERWISE = 3
+_SHOWN_GROUPS = 5
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -16,45 +19,71 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _table(lines: Sequence[Line], title: str = "") -> list[str]:
-    heading = [title] if title and lines else []
-    return heading + [f"{'  ' * bool(title) + name:<16}{before:>12}{after:>12}" for name, before, after in lines]
+def _figures(report: Report) -> list[str]:
+    def indented(title: str, lines: Sequence[Line]) -> list[Line]:
+        return [("  " * bool(title) + name, before, after) for name, before, after in lines]
+
+    tables = [
+        (title, indented(title, lines)) for title, lines in [("", [("", "Baseline", "Candidate")]), *report.tables]
+    ]
+    width = max(16, *(len(name) + 1 for _, lines in tables for name, _, _ in lines))
+    shown = []
+    for title, lines in tables if report.tables else ():
+        shown += [title] * bool(title) + [f"{name:<{width}}{before:>12} {after:>11}" for name, before, after in lines]
+    return shown
 
 
-def render(report: Report) -> str:
-    result, others = report.result, report.other_measures
-    scored = f"above: {counted(result.baseline_count, 'baseline')}, {counted(result.candidate_count, 'replay')}"
+def _listed(lines: Sequence[tuple[str, str]], noun: str) -> list[str]:
+    more = [f"… and {len(lines) - _SHOWN_GROUPS} more {noun}"] if len(lines) > _SHOWN_GROUPS else []
+    return [f"{one_line(name)}: {text}" for name, text in lines[:_SHOWN_GROUPS]] + more
+
+
+def _session(report: Report, row: SessionRow) -> list[str]:
+    lines = [f"#{row.number:<5} {one_line(report.describe(row), 300)}   {report.link(row.session_id)}"]
+    excerpt = report.excerpts.get(row.session_id) if report.measure is None and row.kind == "NOT_SCORED" else None
+    if excerpt:
+        lines += [
+            f"       before: {one_line(excerpt.baseline_answer, 160)}",
+            f"       after:  {one_line(excerpt.candidate_answer, 160)}",
+        ]
+    return lines
+
+
+def render(report: Report, *, with_next_step: bool = True) -> str:
+    result = report.result
     blocks = [
         [
             "tracegrad verification",
             RULE,
+            ": ".join(report.change),
             f"Cohort: {report.verification.target.cohort.label}",
             f"Sessions: {result.session_count}",
-            f"Evaluation: {report.measure.name}" + (" (lower is better)" if report.measure.lower_is_better else ""),
+            f"Evaluation: {report.evaluation}",
         ],
-        _table([("", "Baseline", "Candidate"), *report.headline])
-        + _table(report.paired, f"Paired: {counted(result.paired.count, 'comparable session')} ({scored})")
-        + _table(report.usage, "Per paired session"),
-        [f"{name.capitalize():<16}{count:>12}" for name, count in result.counts.items() if count or name != "failed"],
-        report.remarks
-        + [f"{name}: {summary}" for name, summary in others[:5]]
-        + ([f"… and {len(others) - 5} more measures"] if len(others) > 5 else []),
+        [report.held] if report.held else [],
+        _figures(report),
+        [f"{name.capitalize():<16}{count:>12}" for name, count in report.counts.items() if count or name != "failed"],
+        report.remarks + _listed(report.other_measures, "measures"),
+        ["Changes in behaviour", *_listed(report.behaviour, "changes")] if report.behaviour else [],
     ]
     for title, rows in report.sections.items():
         shown = rows[: _SHOWN.get(title, _SHOWN_OTHERWISE)]
-        lines = [
-            f"#{row.number:<5} {one_line(report.describe(row), 240)}   {report.link(row.session_id)}" for row in shown
-        ]
-        blocks.append([title + (f" ({len(shown)} of {len(rows)})" if len(shown) < len(rows) else ""), *lines])
-    blocks.append(
+        heading = title + (f" ({len(shown)} of {len(rows)})" if len(shown) < len(rows) else "")
+        blocks.append([heading, *(line for row in shown for line in _session(report, row))])
+    blocks += [
+        ["These rules would answer the calls that history missed. No rule runs a tool.", "", report.remedies]
+        if report.remedies
+        else [],
+        [report.retry_advice] if report.retry_advice else [],
         [
             f"Every session: tracegrad report --run {report.run.id} --format html --output report.html",
-            f"Experiment run: {result.experiment_run_id}",
+            *([f"To write it: {report.apply_command}"] if report.apply_command and with_next_step else []),
+            *([f"Experiment run: {result.experiment_run_id}"] if result.experiment_run_id else []),
             f"Kitaru: {report.url}",
-            *([result.reason] if result.reason else []),
-            f"Verdict: {result.verdict}" + (" (partial: some replays failed)" if result.status == "partial" else ""),
-        ]
-    )
+            *([report.reason] if report.reason else []),
+            f"Verdict: {report.verdict}",
+        ],
+    ]
     return printable("\n\n".join("\n".join(block) for block in blocks if block)) + "\n"
 
 
@@ -63,6 +92,11 @@ def render_estimate(estimate: Estimate) -> str:
     rows = [
         ("Sessions", f"{estimate.sessions:,}"),
         ("Runs to pay for", f"{estimate.runs}"),
+        (
+            "Replays",
+            f"{estimate.replays:,}"
+            + (f" ({estimate.baseline_replays:,} of the baseline)" if estimate.baseline_replays else ""),
+        ),
         ("Model calls", f"{estimate.model_calls:,}"),
         ("Tokens", "unknown" if estimate.tokens is None else f"{estimate.tokens:,}"),
         (

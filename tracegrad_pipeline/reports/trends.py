@@ -5,11 +5,12 @@ from datetime import datetime
 
 from tracegrad_pipeline.model.verdict import Paired, Status, VerificationSummary
 from tracegrad_pipeline.records import Record
-from tracegrad_pipeline.reports.model import decimal, percent, session_url
+from tracegrad_pipeline.reports.model import session_url
 from tracegrad_pipeline.reports.terminal import RULE, aligned
 from tracegrad_pipeline.store.decisions import load_decisions
-from tracegrad_pipeline.store.folder import Store, read_record
-from tracegrad_pipeline.text import listing, printable
+from tracegrad_pipeline.store.folder import Store
+from tracegrad_pipeline.store.formats import read_record
+from tracegrad_pipeline.text import decimal, listing, percent, printable
 
 _SHOWN = 10
 
@@ -29,7 +30,7 @@ class Offence(Record):
     url: str
 
 
-class Figures(Record):
+class RunFigures(Record):
     read_by: str
     status: Status
     cohort: str
@@ -44,9 +45,11 @@ class Figures(Record):
 
 class RunTrend(Record):
     run_id: str
+    change: str | None
+    """The file, the model or the agent version."""
     created: datetime | None
     decision: str | None
-    figures: Figures | None
+    figures: RunFigures | None
 
 
 class RepeatOffender(Offence):
@@ -60,14 +63,15 @@ class Trends(Record):
     repeat_offenders: list[RepeatOffender]
 
 
-def _figures(verified: _Verified) -> Figures:
+def _figures(verified: _Verified) -> RunFigures:
     result, regressed = verified.result, set(verified.result.regressed_sessions)
-    return Figures(
+    measure = result.measures[0].name if result.measures else ""
+    return RunFigures(
         read_by=verified.run_id,
         status=result.status,
         cohort=verified.target.cohort.label,
-        measure=result.measures[0].name,
-        comparable_with=f"{verified.target.grading}/{result.measures[0].name}",
+        measure=measure,
+        comparable_with=f"{verified.target.grading}/{measure}",
         candidate_prompt_hash=result.candidate_prompt_hash,
         counts=result.counts,
         paired=result.paired,
@@ -84,7 +88,7 @@ def _figures(verified: _Verified) -> Figures:
 
 
 def _run_trends(store: Store) -> list[RunTrend]:
-    newest: dict[tuple[str, str, str], tuple[datetime, Figures]] = {}
+    newest: dict[tuple[str, str, str], tuple[datetime, RunFigures]] = {}
     for path in (store.folder / "verification").glob(f"{'?' * 12}-{'?' * 16}.json"):
         if verified := read_record(path, _Verified):
             key = (
@@ -101,6 +105,7 @@ def _run_trends(store: Store) -> list[RunTrend]:
         trends.append(
             RunTrend(
                 run_id=run_id,
+                change=run.name if run else None,
                 created=run.created if run else None,
                 decision=load_decisions(store, run_id).latest,
                 figures=found[1] if run and found and run.accepts_reading(found[1].read_by, found[1].measure) else None,
@@ -112,7 +117,7 @@ def _run_trends(store: Store) -> list[RunTrend]:
 def load_trends(store: Store) -> Trends:
     runs = _run_trends(store)
     # One entry a candidate text, so that running the same text twice neither ranks nor counts twice.
-    groups: defaultdict[str, dict[str, tuple[str, Figures]]] = defaultdict(dict)
+    groups: defaultdict[str, dict[str, tuple[str, RunFigures]]] = defaultdict(dict)
     for run in runs:
         if run.figures and run.figures.status != "failed":
             groups[run.figures.comparable_with][run.figures.candidate_prompt_hash] = (run.run_id, run.figures)
@@ -122,7 +127,7 @@ def load_trends(store: Store) -> Trends:
             for offence in figures.regressed:
                 offences[offence][text] = run_id
 
-    def standing(entry: tuple[str, Figures]) -> tuple[int, int, int]:
+    def standing(entry: tuple[str, RunFigures]) -> tuple[int, int, int]:
         counts = entry[1].counts
         return counts["regressed"] - counts["improved"], counts["regressed"], -entry[1].paired.count
 
@@ -141,7 +146,7 @@ def load_trends(store: Store) -> Trends:
     )
 
 
-def _cells(figures: Figures | None) -> list[str]:
+def _cells(figures: RunFigures | None) -> list[str]:
     if figures is None:
         return ["unverified", *[""] * 6]
     paired, counts = figures.paired, figures.counts
@@ -156,9 +161,10 @@ def _cells(figures: Figures | None) -> list[str]:
 
 def render(trends: Trends) -> str:
     if not trends.runs:
-        return "No runs yet. Make one: tracegrad run --prompt FILE --candidate FILE\n"
+        return "No runs yet. Make one: tracegrad verify --candidate FILE --base GIT_REF\n"
     header = [
         "Run",
+        "Change",
         "Made",
         "Decision",
         "Status",
@@ -172,6 +178,7 @@ def render(trends: Trends) -> str:
     rows = [
         [
             run.run_id,
+            run.change or "",
             f"{run.created:%Y-%m-%d}" if run.created else "",
             run.decision or "–",
             *_cells(run.figures),
@@ -180,12 +187,16 @@ def render(trends: Trends) -> str:
     ]
     lines = ["tracegrad trends", RULE, *aligned([header, *rows])]
     figures = {run.run_id: run.figures for run in trends.runs if run.figures}
+    names = {run.run_id: run.change for run in trends.runs}
     for ranking in trends.rankings:
         best = figures[ranking[0]]
         lines += ["", f"Candidates on {best.cohort} by {best.measure}, ranked by improved less regressed"]
         for place, run_id in enumerate(ranking[:_SHOWN], 1):
             counts, paired = figures[run_id].counts, figures[run_id].paired.count
-            lines.append(f"{place:>2}. {run_id}  +{counts['improved']} −{counts['regressed']} of {paired} paired")
+            lines.append(
+                f"{place:>2}. {run_id}  +{counts['improved']} −{counts['regressed']} of {paired} paired  "
+                f"{names[run_id]}"
+            )
     if trends.repeat_offenders:
         lines += ["", "Sessions that regress again and again"]
         lines += [

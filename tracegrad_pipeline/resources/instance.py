@@ -50,12 +50,23 @@ def dagster_home(store: Store) -> Path:
     return home
 
 
+def _configured(home: Path) -> dg.DagsterInstance:
+    try:
+        return dg.DagsterInstance.local_temp(str(home), overrides={"compute_logs": _NO_CAPTURE})
+    except (DBAPIError, OSError):
+        raise
+    except Exception as error:  # Dagster has no one error for a file that it cannot use.
+        raise StoreError(
+            f"{home / 'dagster.yaml'} cannot be used: {one_line(str(error))}. Mend it; or if it is in .tracegrad, "
+            "delete it, and it is written again."
+        ) from error
+
+
 @contextmanager
 def open_instance(store: Store) -> Iterator[dg.DagsterInstance]:
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     try:
-        home = dagster_home(store)
-        with dg.DagsterInstance.local_temp(str(home), overrides={"compute_logs": _NO_CAPTURE}) as instance:
+        with _configured(dagster_home(store)) as instance:
             yield instance
     except DBAPIError as error:
         raise StoreError(

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from tracegrad_pipeline.reports.progress import PlainObserver
+from tracegrad_pipeline.model.finding import Finding
+from tracegrad_pipeline.reports.progress import PlainObserver, spoken
 from tracegrad_pipeline.resources.instance import alive, close_orphans
 from tracegrad_pipeline.store.folder import Store, project_root
-from tracegrad_pipeline.text import printable
 
 
 class ProjectResource(dg.ConfigurableResource[Store]):
@@ -26,8 +26,8 @@ class ProjectResource(dg.ConfigurableResource[Store]):
 
 
 class LogObserver(PlainObserver):
-    def notice(self, message: str) -> None:
-        dg.get_dagster_logger().warning(printable(message))
+    def notice(self, message: str | Finding) -> None:
+        dg.get_dagster_logger().warning(spoken(message, "dagster"))
 
     def status(self, line: str) -> None:
         dg.get_dagster_logger().info(line)

@@ -1,44 +1,10 @@
-"""Which of an experiment's runs make up the current attempt. The heart of exactly-once.
+"""Which attempt of a trial counts, and which of its runs. Every checkout derives the same answer from Kitaru."""
 
-Kitaru's runs have no name, so every process derives the same answer from the server's list,
-helped by a local record that it can also do without.
-"""
+from collections.abc import Callable, Mapping, Sequence
 
-from collections.abc import Sequence
-
-from tracegrad_pipeline.model.trial import ExperimentRun, Stop
-from tracegrad_pipeline.records import StoredRecord
-
-
-class Attempt(StoredRecord):
-    runs: list[ExperimentRun] = []
-    """The first gives the five lists; the others are repeats."""
-    superseded: list[str] = []
-    """Runs that --rerun put aside."""
-    rerun_request: str | None = None
-    """The request that asked for this attempt, so that its retries ask for no other."""
-    awaiting_repeat: bool = False
-    """Written before a repeat is requested, so a crash cannot make it look like someone else's rerun."""
-    concluded: bool = False
-    controlled: bool = False
-    stops: dict[str, Stop] = {}
-
-    @property
-    def usable_runs(self) -> list[ExperimentRun]:
-        return self.runs[:1] + [run for run in self.runs[1:] if run.useful]
-
-    @property
-    def live_tool_stops(self) -> list[Stop]:
-        return [stop for stop in self.stops.values() if stop.cause == "live_tool"]
-
-    @property
-    def dead(self) -> bool:
-        """Its first run gave nothing, or a tool was reached. Only --rerun pays for more."""
-        return bool(self.live_tool_stops) or not all(run.useful for run in self.runs[:1])
-
-    def missing(self, wanted: int) -> int:
-        """How many more runs must be paid for."""
-        return 0 if self.dead else max(0, wanted - len(self.usable_runs))
+from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator
+from tracegrad_pipeline.model.options import Options
+from tracegrad_pipeline.model.trial import Attempt, ExperimentRun, Note
 
 
 def split_twins(runs: Sequence[ExperimentRun]) -> tuple[list[ExperimentRun], list[ExperimentRun]]:
@@ -49,53 +15,64 @@ def split_twins(runs: Sequence[ExperimentRun]) -> tuple[list[ExperimentRun], lis
     survivors: list[ExperimentRun] = []
     twins: list[ExperimentRun] = []
     for run in sorted(runs, key=lambda each: each.number):
-        overlaps = any(
-            not earlier.abandoned and (earlier.ended is None or earlier.ended > run.created) for earlier in survivors
-        )
+        overlaps = any(not each.cancelled and (each.ended is None or each.ended > run.created) for each in survivors)
         (twins if overlaps else survivors).append(run)
     return survivors, twins
 
 
-def reconcile(attempt: Attempt, on_server: Sequence[ExperimentRun], wanted: int) -> Attempt:
-    """Bring the local record up to date, adopting whatever has been paid for already."""
-    survivors, twins = split_twins(on_server)
-    current = {run.id: run for run in survivors}
-    twin_ids = {run.id for run in twins}
-    # A run that was read to the end keeps its results when someone deletes it.
-    ours = [
-        current.get(run.id) or (run.model_copy(update={"status": "deleted"}) if run.running else run)
-        for run in attempt.runs
-        if run.id not in twin_ids
-    ]
-    known = {run.id for run in ours} | set(attempt.superseded)
-    others = [run for run in survivors if run.id not in known]
-    newer = [run for run in others if not ours or run.created > max(each.created for each in ours)]
-    spare = [run for run in others if run.useful]
-    attempt = attempt.model_copy(update={"runs": ours})
-
-    if newer and ours and (attempt.awaiting_repeat or attempt.missing(wanted)):
-        attempt = attempt.model_copy(update={"runs": ours + newer, "awaiting_repeat": False})
-        spare = [run for run in spare if run not in newer]
-    elif newer:
-        earlier = [run for run in survivors if run.useful and run.id not in attempt.superseded]
-        # The newest decides, since it may be someone's rerun; those before it serve as repeats.
-        adopted = earlier[::-1][:wanted] if newer[-1].useful else newer[-1:]
-        stops = {run.id: attempt.stops[run.id] for run in adopted if run.id in attempt.stops}
-        return attempt.model_copy(
-            update={"runs": adopted, "stops": stops, "awaiting_repeat": False, "concluded": False}
-        )
-    return attempt.model_copy(update={"runs": attempt.runs + spare[::-1][: attempt.missing(wanted)]})
+def counted_runs(attempt: Attempt) -> list[ExperimentRun] | None:
+    """Twins included. None if the first has been deleted."""
+    ids, first = [run.id for run in attempt.runs], attempt.note.first_run
+    if first is None:
+        return attempt.runs
+    return attempt.runs[ids.index(first) :] if first in ids else None
 
 
-def renew(attempt: Attempt, on_server: Sequence[ExperimentRun], request: str) -> Attempt:
-    """Apply --rerun to a reconciled attempt, unless there is an unfinished one to resume."""
-    if attempt.rerun_request == request:
-        return attempt
-    unread_rerun = attempt.rerun_request is not None and not attempt.concluded
-    resumable = any(run.running for run in attempt.runs) or (
-        unread_rerun and not attempt.live_tool_stops and not any(run.abandoned for run in attempt.runs[:1])
+def current(attempts: Sequence[Attempt], evaluators: Sequence[Evaluator]) -> Attempt | None:
+    """The newest. 0.1.0 made an experiment for each set of evaluators, and then ours comes first."""
+    return max(
+        attempts,
+        key=lambda each: (each.number, all(ours.among(each.scorings) for ours in evaluators), each.created),
+        default=None,
     )
-    if resumable:
-        return attempt.model_copy(update={"rerun_request": request})
-    superseded = {*attempt.superseded, *(run.id for run in [*attempt.runs, *on_server])}
-    return Attempt(superseded=sorted(superseded), rerun_request=request)
+
+
+def run_spec_edits(attempt: Attempt, agent: AgentVersion) -> list[str]:
+    """What differs in the agent version from when the attempt began."""
+    then = attempt.note.run_spec
+    if then is None:
+        return ["0.1.0 did not keep what it was"] if agent.updated and agent.updated > attempt.created else []
+    return _differences(then, agent.run_spec)
+
+
+def _differences(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    return sorted(name for name in then.keys() | now.keys() if then.get(name) != now.get(name))
+
+
+def control_for(
+    attempts: Sequence[Attempt], candidate: Attempt | None, agent: AgentVersion, evaluators: Sequence[Evaluator]
+) -> Attempt | None:
+    """The baseline's attempt that a candidate is read against: its own once it has one, else the newest that fits."""
+    if candidate and candidate.note.baseline_attempt:
+        return next((each for each in attempts if each.id == candidate.note.baseline_attempt), None)
+    return current([each for each in attempts if not run_spec_edits(each, agent)], evaluators)
+
+
+def first_of_last_attempt(
+    runs: Sequence[ExperimentRun], reached_a_tool: Callable[[str], bool], hopeless: Callable[[str], bool]
+) -> int:
+    """0.1.0 kept its reruns and repeats in one experiment, and told them apart in a local file.
+
+    It bought no repeat after a live tool or a hopeless first run, so whatever follows one of those was a rerun.
+    """
+    first = 0
+    for position, run in enumerate(runs[:-1]):
+        if reached_a_tool(run.id) or (position == first and (not run.useful or hopeless(run.id))):
+            first = position + 1
+    return first
+
+
+def with_asked(note: Note, options: Options) -> Note:
+    """What has been asked of an attempt stays in its report, whoever asks next."""
+    asked = {"repeat": max(note.repeat, options.repeat), "control": note.control or options.control}
+    return note.model_copy(update=asked | {"confirm": note.confirm or options.confirm})

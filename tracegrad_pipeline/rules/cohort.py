@@ -1,134 +1,228 @@
-"""What the baselines say, before anything is paid for, about the answer that a run can give."""
+"""Reading the recordings for what each session needs, which cannot be compared, and how they are best replayed."""
 
 import math
-from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import Literal
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
 
-from tracegrad_pipeline.model.run import Cohort
-from tracegrad_pipeline.model.session import Trace
-from tracegrad_pipeline.records import Record
-from tracegrad_pipeline.rules.comparability import ran_under_another_prompt, unreadable
-from tracegrad_pipeline.rules.history import conflicting_calls
-from tracegrad_pipeline.text import counted, listing
+from tracegrad_pipeline.model.catalog import AgentVersion, Cohort
+from tracegrad_pipeline.model.finding import Finding, finding
+from tracegrad_pipeline.model.options import MAX_COHORT_SIZE, Options
+from tracegrad_pipeline.model.prospects import Exclusion, Need, Prospects, Risk
+from tracegrad_pipeline.model.session import Trace, whole_prompt
+from tracegrad_pipeline.model.trial import Side
+from tracegrad_pipeline.rules.patterns import CannotFill
+from tracegrad_pipeline.rules.sending import PromptParts, Rewriter, Rewritten, distinct_prompts, override_for
+from tracegrad_pipeline.rules.tools import conflicting_calls, unordered_arguments
+from tracegrad_pipeline.text import listing, resemblance, trimmed_hash
 
-MAX_COHORT_SIZE = 20_000
-
-Cause = Literal["another_prompt", "unreadable", "lost_conversation", "conflicting_tools", "failed_tool", "cut_result"]
-CAUSES: dict[Cause, str] = {
-    "another_prompt": "ran under another system prompt than the baseline",
-    "unreadable": "did not record the root system prompt whole",
-    "lost_conversation": "continued a conversation that the session's inputs do not hold",
-    "conflicting_tools": "made a tool call that the cohort answered in conflicting ways",
-    "failed_tool": "had a tool call fail, which history cannot serve",
-    "cut_result": "has a tool call that the adapter redacted or cut, which history cannot serve",
-}
-SEVERAL_PARTS = (
-    "The agent sends its system prompt in several parts, and an override replaces them all, so a replay would "
-    "also lose the parts that are not in your file. Move them all into the file, and pass it as --prompt."
-)
+EXTENDED_FRAMEWORKS = ("pydantic_ai", "langgraph", "openai-agents")
+# If one session shows these, any other may come to them, and Kitaru's own adapter would run a tool or do nothing.
+_OF_THE_AGENT: tuple[Need, ...] = ("output_function", "whole_graph", "no_history", "nested_tools")
+_OF_A_SESSION: tuple[Need, ...] = ("conversation", "media", "rich_result")
 
 
-class Outlook(Record):
-    total: int
-    incomparable: dict[str, Cause]
-    at_risk: dict[str, Cause]
+@dataclass(frozen=True)
+class Adapter:
+    """What is known of the adapter that the replays will run under."""
 
-    @property
-    def reachable(self) -> int:
-        return self.total - len(self.incomparable)
+    framework: str | None
+    witness: Trace | None = None
+    """A session that ran under it, where the cohort's own did not."""
+    unproven: bool = False
 
-    @property
-    def findings(self) -> list[str]:
-        groups = {"cannot be compared": self.incomparable, "at risk": self.at_risk}
-        return [
-            f"{count} of {counted(self.total, 'session')} {heading}: {CAUSES[cause]}."
-            for heading, sessions in groups.items()
-            for cause, count in Counter(sessions.values()).most_common()
-        ]
+
+@dataclass(frozen=True)
+class _Outline:
+    """A rewritten prompt without its text, of which a cohort may have too much to keep."""
+
+    sent_hash: str
+    growth: int
+    landed: frozenset[int]
+    shape: Rewritten
+
+
+def _outline(rewritten: Rewritten) -> _Outline:
+    before, after = whole_prompt(rewritten.before), whole_prompt(rewritten.after)
+    old, new = ([trimmed_hash(part) for part in parts] for parts in (rewritten.before, rewritten.after))
+    return _Outline(trimmed_hash(after), len(after) - len(before), rewritten.landed, Rewritten(old, new, frozenset()))
 
 
 def needed_sessions(total: int, min_comparable: float) -> int:
     return max(1, math.ceil(round(total * min_comparable, 9)))
 
 
-def assess(baselines: Sequence[Trace], baseline_prompt_hash: str, *, restores_conversation: bool) -> Outlook:
-    conflicts = conflicting_calls(baselines)
-    incomparable: dict[str, Cause] = {}
-    at_risk: dict[str, Cause] = {}
-    for baseline in baselines:
-        if ran_under_another_prompt(baseline, baseline_prompt_hash):
-            incomparable[baseline.session_id] = "another_prompt"
-        elif unreadable(baseline):
-            incomparable[baseline.session_id] = "unreadable"
-        elif baseline.conversation_outside_inputs:
-            (at_risk if restores_conversation else incomparable)[baseline.session_id] = "lost_conversation"
-        elif any(call.key in conflicts for call in baseline.tool_calls):
-            at_risk[baseline.session_id] = "conflicting_tools"
-        elif any(call.error for call in baseline.tool_calls):
-            at_risk[baseline.session_id] = "failed_tool"
-        elif any(call.result_hash is None for call in baseline.tool_calls):
-            at_risk[baseline.session_id] = "cut_result"
-    return Outlook(total=len(baselines), incomparable=incomparable, at_risk=at_risk)
-
-
 def commonest_prompt(baselines: Sequence[Trace]) -> tuple[Trace, int] | None:
     """A session that began under the cohort's most common root prompt, and how many did."""
-    readable = [baseline for baseline in baselines if not unreadable(baseline)]
+    readable = [baseline for baseline in baselines if "unreadable" not in baseline.flaws]
     for common, count in Counter(each.root_calls[0].prompt_hash for each in readable).most_common(1):
         return next(each for each in readable if each.root_calls[0].prompt_hash == common), count
     return None
 
 
-def uncovered_tool_problems(baselines: Sequence[Trace], instrumented_agents: Collection[str]) -> list[str]:
-    calls = [call for baseline in baselines for call in baseline.tool_calls]
-    problems = []
-    if provider_side := [call.name for call in calls if call.provider_side]:
-        problems.append(
-            f"The cohort used provider-side tools ({listing(provider_side)}), which run live whatever the "
-            "tool policy. Verify an agent version without them, or try this one with `tracegrad shadow start`."
-        )
-    for agent in sorted({call.nested_agent for call in calls if call.nested_agent} - set(instrumented_agents)):
-        tools = listing(call.name for call in calls if call.nested_agent == agent)
-        problems.append(
-            f"The nested agent '{agent}' runs outside a tool and used tools ({tools}), which a replay would "
-            "call live. Once it has Kitaru's middleware, say so in tracegrad.toml: "
-            f'[kitaru] instrumented_agents = ["{agent}"]'
-        )
-    return problems
+def _risk(baseline: Trace, conflicts: frozenset[str]) -> Risk | None:
+    if any(call.error for call in baseline.tool_calls):
+        return "failed_tool"
+    if any(call.result_hash is None for call in baseline.tool_calls):
+        return "cut_result"
+    return "conflicting_tools" if conflicts and any(call.key in conflicts for call in baseline.tool_calls) else None
 
 
-def instructions_problems(baselines: Sequence[Trace]) -> list[str]:
-    count = sum(baseline.uses_instructions for baseline in baselines)
-    if not count:
-        return []
+def _one_prompt_each(baselines: Sequence[Trace]) -> bool:
+    prompts: defaultdict[str, set[str | None]] = defaultdict(set)
+    for call in (call for baseline in baselines for call in baseline.model_calls):
+        prompts[call.speaker].add(call.prompt_hash)
+    return all(len(hashes) == 1 for hashes in prompts.values())
+
+
+class Assessment:
+    def __init__(
+        self, baselines: Sequence[Trace], rewriters: Mapping[Side, Rewriter], parts: PromptParts, adapter: Adapter
+    ) -> None:
+        self._baselines, self._parts, self._adapter = baselines, parts, adapter
+        self._edits = rewriters["candidate"].change.edits
+        self._edits_the_baseline = bool(rewriters["baseline"].change.edits)
+        self.unfillable: dict[str, CannotFill] = {}
+        self._outlines: dict[Side, dict[str, _Outline]] = {side: {} for side in rewriters}
+        for prompt in distinct_prompts(baselines):
+            try:
+                for side, rewriter in rewriters.items():
+                    self._outlines[side][prompt] = _outline(rewriter.rewrite(prompt))
+            except CannotFill as error:
+                self.unfillable[prompt] = error
+        self.landed = {position for each in self._outlines["candidate"].values() for position in each.landed}
+        self._several_agents = any(not call.root for each in baselines for call in each.model_calls)
+        self._redacts = any(
+            "redacted" in each.flaws and each.tool_calls and not each.tool_calls[0].result_hash for each in baselines
+        )
+        shown = {trait for each in [*baselines, *filter(None, [adapter.witness])] for trait in each.traits}
+        self._shared_need = next((need for need in _OF_THE_AGENT if need in shown), None)
+        self._uses_instructions = "instructions" in shown
+        self._resembles_an_edit = cache(self._resembles)
+
+    def _resembles(self, prompt: str) -> bool:
+        text = whole_prompt(self._parts(prompt))
+        return any(resemblance(str(edit.before), text) >= 0.6 for edit in self._edits)
+
+    def _exclusion(self, baseline: Trace) -> Exclusion | None:
+        prompts = distinct_prompts([baseline])
+        if baseline.flaws or self._redacts:
+            return baseline.flaws[0] if baseline.flaws else "redacted"
+        if any(prompt in self.unfillable for prompt in prompts):
+            return "unfillable"
+        if self._edits and not any(self._outlines["candidate"][prompt].landed for prompt in prompts):
+            elsewhere = self.landed and self._several_agents and not any(map(self._resembles_an_edit, prompts))
+            return "not_reached" if elsewhere else "another_prompt"
+        return None
+
+    def _need(self, baseline: Trace) -> Need | None:
+        if self._shared_need:
+            return self._shared_need
+        if self._edits and self._uses_instructions:
+            return "instructions"
+        witness = self._adapter.witness
+        unpacked = witness and (witness.framework == "pydantic_ai" or witness.framework not in EXTENDED_FRAMEWORKS)
+        if baseline.imported and not unpacked:
+            return "imported"
+        for outlines in self._outlines.values() if self._edits else ():
+            shapes = {prompt: outlines[prompt].shape for prompt in distinct_prompts([baseline])}
+            if override_for(baseline, shapes.__getitem__) is None:
+                return "prompt_shape"
+        return next((need for need in _OF_A_SESSION if need in baseline.traits), None)
+
+    def prospects(self, options: Options, *, has_tool_rules: bool) -> Prospects:
+        baselines, conflicts = self._baselines, conflicting_calls(self._baselines)
+        excluded = {each.session_id: cause for each in baselines if (cause := self._exclusion(each))}
+        needs = {
+            each.session_id: need for each in baselines if each.session_id not in excluded if (need := self._need(each))
+        }
+        if self._adapter.framework not in EXTENDED_FRAMEWORKS:
+            excluded, needs = excluded | dict.fromkeys(needs, "no_extension"), {}
+        usable = [each for each in baselines if each.session_id not in excluded]
+        at_risk = {each.session_id: risk for each in usable if (risk := _risk(each, conflicts))}
+        unordered, imported = unordered_arguments(baselines), any(each.imported for each in baselines)
+        extended = needs or any(each.stamp for each in baselines)
+        own_history = (
+            options.per_session
+            or has_tool_rules
+            or imported
+            or bool(unordered)
+            or any(set(each.traits) & set(_OF_A_SESSION) for each in usable)
+            or bool(extended and "failed_tool" in at_risk.values())
+            or len(usable) - len(at_risk) < needed_sessions(len(baselines), options.min_comparable)
+        )
+        # A run replays the excluded sessions too, and those must need nothing that the others do not.
+        alike = len(needs) in (0, len(usable)) and not {"not_reached", "no_extension"} & set(excluded.values())
+        readable = [each for each in baselines if "unreadable" not in each.flaws]
+        return Prospects(
+            total=len(baselines),
+            excluded=excluded,
+            at_risk={
+                session: risk for session, risk in at_risk.items() if risk != "conflicting_tools" or not own_history
+            },
+            needs=needs,
+            sent={side: {old: new.sent_hash for old, new in each.items()} for side, each in self._outlines.items()},
+            growth={prompt: outline.growth for prompt, outline in self._outlines["candidate"].items()},
+            uniform={
+                "candidate": alike and _one_prompt_each(usable),
+                # Other runs share the control, and for them other sessions may be the usable ones.
+                "baseline": alike and _one_prompt_each(usable if self._edits_the_baseline else readable),
+            },
+            own_history=own_history,
+            baseline_is_replayed=self._edits_the_baseline or imported or any(each.opaque_output for each in usable),
+            unordered=unordered,
+            adapter_unproven=self._adapter.unproven,
+        )
+
+    def refusals(self) -> list[Finding]:
+        """What no replay could get past, other than too few sessions to compare."""
+        found = []
+        if provider_side := [call.name for each in self._baselines for call in each.tool_calls if call.provider_side]:
+            found.append(finding("provider_side_tools", tools=listing(provider_side)))
+        if self._shared_need and self._adapter.framework not in EXTENDED_FRAMEWORKS:
+            found.append(finding("nested_tools"))
+        # An ambiguous match may be one session's bad luck. Any other problem is the candidate's.
+        problems = {(each.problem, each.line, each.what) for each in self.unfillable.values()}
+        return found + [
+            finding(problem, line=line, what=what)
+            for problem, line, what in sorted(problems)
+            if problem != "ambiguous_match"
+        ]
+
+
+def announcements(prospects: Prospects) -> list[Finding]:
+    groups: dict[str, Mapping[str, str]] = {
+        "sessions_excluded": prospects.excluded,
+        "sessions_needing_extension": prospects.needs,
+        "sessions_at_risk": prospects.at_risk,
+    }
     return [
-        f"{counted(count, 'session')} gave PydanticAI the prompt as `instructions`. Kitaru's override does "
-        "not remove those: the model would get the old prompt and the candidate, while the recording shows "
-        "only the candidate. Use `system_prompt=` and record a fresh cohort; or pass no instructions while "
-        "KITARU_REPLAY_ID is set, and say so in tracegrad.toml: [kitaru] drops_instructions = true"
+        finding(
+            "sessions_at_risk_in_a_run" if code == "sessions_at_risk" and not prospects.own_history else code,
+            count=count,
+            total=prospects.total,
+            cause=cause,
+        )
+        for code, sessions in groups.items()
+        for cause, count in Counter(sessions.values()).most_common()
     ]
 
 
-def output_function_problems(baselines: Sequence[Trace]) -> list[str]:
-    tools = [baseline.output_function for baseline in baselines if baseline.output_function]
-    if not tools:
-        return []
-    return [
-        f"{counted(len(tools), 'session')} ended in a PydanticAI output function ({listing(tools)}). No tool policy "
-        "covers those, so a replay would run it for real. If it has no side effects, or skips them while "
-        "KITARU_REPLAY_ID is set, say so in tracegrad.toml: [kitaru] pure_output_functions = true"
-    ]
-
-
-def size_problems(cohort: Cohort) -> list[str]:
+def size_problems(cohort: Cohort) -> list[Finding]:
     if cohort.size == 0:
-        return [
-            f"Cohort {cohort.label} is empty. Add sessions: kitaru cohort version create {cohort.name} --add-session ID"
-        ]
-    if cohort.size > MAX_COHORT_SIZE:
-        return [
-            f"Cohort {cohort.label} is above the limit of {MAX_COHORT_SIZE:,} sessions. "
-            "Make a smaller one: kitaru cohort create"
-        ]
-    return []
+        return [finding("empty_cohort", cohort=cohort.label, name=cohort.name)]
+    return (
+        [finding("large_cohort", cohort=cohort.label, limit=MAX_COHORT_SIZE)] if cohort.size > MAX_COHORT_SIZE else []
+    )
+
+
+def agent_problems(agent: AgentVersion) -> list[Finding]:
+    if agent.run_spec_hash is None:
+        return [finding("no_run_spec", version=agent.label, agent=agent.agent_name)]
+    abilities = {"overrides": agent.takes_overrides, "tool_policies": agent.takes_tool_policies}
+    return [
+        finding("capability_off", version=agent.label, agent=agent.agent_name, capability=name)
+        for name, supported in abilities.items()
+        if not supported
+    ]

@@ -1,154 +1,319 @@
-"""Did this replay differ from its baseline in the system prompt alone?
+"""Did this replay differ from its recording in the change alone?
 
 Each rule returns the detail of its divergence, or None. A session takes the first that applies.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
-from tracegrad_pipeline.model.session import ModelCall, Trace
+from tracegrad_pipeline.model.change import Change
+from tracegrad_pipeline.model.prospects import Exclusion, Need
+from tracegrad_pipeline.model.session import ModelCall, ToolCall, Trace, result_hash
 from tracegrad_pipeline.model.trial import Replay
-from tracegrad_pipeline.model.verdict import Divergence, DivergenceKind, ReplayFailure
-from tracegrad_pipeline.rules.history import served_calls
-from tracegrad_pipeline.text import counted, listing
+from tracegrad_pipeline.model.verdict import DivergenceKind
+from tracegrad_pipeline.model.wording import CAUSES, import_to_change
+from tracegrad_pipeline.rules.behaviour import differing_arguments, nearest_call
+from tracegrad_pipeline.rules.models import was_used
+from tracegrad_pipeline.rules.tools import Answering
+from tracegrad_pipeline.text import counted, first_difference, listing, one_line
+
+_EXCLUDED_AS: dict[Exclusion, DivergenceKind] = {
+    "another_prompt": "BASELINE_PROMPT_MISMATCH",
+    "unfillable": "BASELINE_PROMPT_MISMATCH",
+    "not_reached": "NOT_REACHED",
+    "provider_error": "BASELINE_FAILED",
+    "interrupted": "BASELINE_FAILED",
+    "unreadable": "OVERRIDE_SCOPE_DIVERGENCE",
+    "no_extension": "INPUT_DIVERGENCE",
+    "redacted": "INPUT_DIVERGENCE",
+    "remote_conversation": "INPUT_DIVERGENCE",
+}
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    kind: DivergenceKind | None
+    """None when the replay failed."""
+    detail: str
 
 
 @dataclass(frozen=True)
 class Expectation:
-    baseline_prompt_hash: str
-    sent_prompt_hash: str
-    conflicting_calls: frozenset[str]
+    """What one trial's replays should show."""
+
+    change: Change
+    sent: Mapping[str, str]
+    excluded: Mapping[str, Exclusion] = field(default_factory=dict)
+    needs: Mapping[str, Need] = field(default_factory=dict)
+    conflicts: frozenset[str] = frozenset()
+    answering: Answering = field(default_factory=Answering)
+    holds_another_version: Callable[[str], bool] = lambda prompt_hash: False
+    """Whether a prompt that the recording lacks has an edited string in a version that this trial does not send."""
 
 
-Rule = Callable[[Trace, Trace, Expectation], str | None]
+@dataclass(frozen=True)
+class Pair:
+    baseline: Trace
+    result: Trace
+    expected: Expectation
+    own_history: bool
+
+    @property
+    def answering(self) -> Answering:
+        """An experiment run knows no tool rules."""
+        given = self.expected.answering
+        return given if self.own_history else Answering(unordered=given.unordered)
+
+    def counterparts(self, call: ModelCall) -> list[ModelCall]:
+        """An import names no agents, so there only the main one is known."""
+        if self.baseline.imported:
+            return self.baseline.root_calls if call.root else []
+        return [each for each in self.baseline.model_calls if each.speaker == call.speaker]
 
 
-def ran_under_another_prompt(baseline: Trace, baseline_prompt_hash: str) -> bool:
-    return any(call.prompt_hash not in (None, baseline_prompt_hash) for call in baseline.root_calls)
+def exclusion(baseline: Trace, cause: Exclusion) -> Obstacle:
+    error = f" ({baseline.error})" if cause == "provider_error" else ""
+    return Obstacle(_EXCLUDED_AS[cause], f"the session {CAUSES[cause]}{error}")
 
 
-def unreadable(trace: Trace) -> str | None:
-    """Why this recording cannot show which prompts were sent."""
-    if trace.truncated:
-        return "recording is truncated; raise the adapter's capture limits"
-    if not trace.root_calls or any(call.prompt_hash is None for call in trace.root_calls):
-        return "root system prompt cannot be read from its model calls"
-    return None
-
-
-def _live_tool_call(_: Trace, result: Trace, __: Expectation) -> str | None:
-    live = [call.shown for call in result.tool_calls if call.outcome == "ran"]
+def live_tools(result: Trace) -> str | None:
+    live = [call.shown for call in result.live_calls]
     return f"{listing(live)} ran for real during the replay" if live else None
 
 
-def _history_miss(baseline: Trace, result: Trace, _: Expectation) -> str | None:
-    for call in result.tool_calls:
-        # An interrupted lookup that ended the run is a crash; one that the agent survived is a miss.
-        if call.outcome == "missed" or (call.outcome == "interrupted" and result.error is None):
-            own = [recorded for recorded in baseline.tool_calls if recorded.key == call.key]
-            if failure := next((recorded.error for recorded in own if recorded.error), None):
-                return f"{call.shown} has no result to serve: the baseline's own call failed ({failure})"
-            if any(recorded.result_hash is None for recorded in own):
-                return f"{call.shown} cannot be served: the adapter redacted or cut the baseline's call"
-            if own or call.outcome == "interrupted":
-                return f"{call.shown} could not be served from history: {call.error}"
-            return f"{call.shown} was never recorded in this cohort"
+def missed_calls(pair: Pair) -> list[ToolCall]:
+    """Those that got no answer, or one that only a loose match gave."""
+    result, answering = pair.result, pair.answering
+    # An interrupted lookup that ended the run is a crash; one that the agent survived is a miss.
+    missed = [
+        call
+        for call in result.tool_calls
+        if call.outcome == "missed" or (call.outcome == "interrupted" and result.error is None)
+    ]
+    for call, own, helped in answering.served(pair.baseline, result) if pair.own_history else ():
+        stub = answering.stub(call.name)
+        answer = own.result_hash if own else None if stub is None else result_hash(stub)
+        if (own is None and answer is None) or ((own is None or helped) and answer != call.result_hash):
+            missed.append(call)
+    return missed
+
+
+def _history_miss(pair: Pair) -> str | None:
+    for call in missed_calls(pair):
+        own, helped = pair.expected.answering.own_calls(call, pair.baseline.tool_calls)
+        if failure := next((recorded.error for recorded in own if recorded.error), None):
+            return f"{call.shown} has no result to serve: the baseline's own call failed ({failure})"
+        if any(recorded.result_hash is None for recorded in own):
+            return f"{call.shown} cannot be served: the adapter redacted or cut the baseline's call"
+        if (own and not helped) or call.outcome == "interrupted":
+            return f"{call.shown} could not be served from history: {call.error}"
+        near = nearest_call(call, pair.baseline)
+        hint = near and f"; nearest is {near.shown}, with another {', '.join(differing_arguments(call, near))}"
+        return f"{call.shown} was never recorded in this {'session' if pair.own_history else 'cohort'}{hint or ''}"
     return None
 
 
-def _baseline_prompt_mismatch(baseline: Trace, _: Trace, expected: Expectation) -> str | None:
-    if ran_under_another_prompt(baseline, expected.baseline_prompt_hash):
-        return "the session ran under another system prompt than this run's baseline (older, or per session)"
-    return None
-
-
-def _override_scope(baseline: Trace, result: Trace, expected: Expectation) -> str | None:
-    for side, trace in (("baseline", baseline), ("replay", result)):
-        if reason := unreadable(trace):
-            return f"the {side}'s {reason}"
-    for call in result.model_calls:
-        if call.root and call.prompt_hash != expected.sent_prompt_hash:
-            return f"root call {call.path} lacks the candidate; the agent ignored the override, or altered it"
-        if not call.root and (change := _nested_prompt_change(call, baseline, expected)):
-            return f"nested call {call.path} {change}"
-    return None
-
-
-def _nested_prompt_change(call: ModelCall, baseline: Trace, expected: Expectation) -> str | None:
-    counterparts = {each.prompt_hash for each in baseline.model_calls if each.path == call.path}
+def _wrong_prompt(call: ModelCall, pair: Pair) -> str | None:
+    expected, counterparts = pair.expected, pair.counterparts(call)
     if call.prompt_hash is None:
         return "has a prompt that cannot be read, so it may have received the candidate"
-    if call.prompt_hash in counterparts:
+    if any(expected.sent.get(each.prompt_hash or "") == call.prompt_hash for each in counterparts):
         return None
-    if call.prompt_hash == expected.sent_prompt_hash:
+    main = {expected.sent.get(each.prompt_hash or "") for each in pair.baseline.root_calls}
+    if not call.root and call.prompt_hash in main:
         return "received the candidate instead of its own prompt"
-    return "ran under another prompt than in the baseline" if counterparts else None
-
-
-def _input_divergence(baseline: Trace, result: Trace, _: Expectation) -> str | None:
-    if baseline.messages_hash is None or result.messages_hash is None:
-        return "the first model call's messages were not recorded whole"
-    if baseline.messages_hash == result.messages_hash:
-        return None
-    if result.message_count < baseline.message_count:
-        return (
-            f"the baseline began with {counted(baseline.message_count, 'message')} and the replay with "
-            f"{result.message_count}: the conversation is not in the session's inputs"
-        )
-    return "the first model call's messages differ from the baseline's: a date, retrieval or other state moved"
-
-
-def _model_divergence(baseline: Trace, result: Trace, _: Expectation) -> str | None:
-    aspects: dict[str, Callable[[ModelCall], str | None]] = {
-        "asked for": lambda call: call.requested_model,
-        "was served by": lambda call: call.model,
-        "used the provider": lambda call: call.provider,
-        "used the params": lambda call: call.params,
-    }
-    for aspect, read in aspects.items():
-        before, after = ({value for call in t.root_calls if (value := read(call))} for t in (baseline, result))
-        # Fewer calls may use fewer of the baseline's models, but never none or a new one.
-        if after - before or (before and not after):
-            return f"the replay {aspect} {listing(after)}; the baseline {listing(before)}"
+    # A prompt that quotes an earlier answer must follow the replay's answer, and not the recording's.
+    follows_the_replay = call.quotes and any(each.quotes for each in counterparts)
+    if (counterparts and not follows_the_replay) or expected.holds_another_version(call.prompt_hash):
+        if not call.root or not expected.change.edits:
+            return "ran under another prompt than in the baseline"
+        return "lacks the candidate; the agent ignored the override, or altered it"
     return None
 
 
-def _history_crossover(baseline: Trace, result: Trace, expected: Expectation) -> str | None:
-    for call, own in served_calls(baseline, result):
-        if call.result_hash is None:
+def _override_scope(pair: Pair) -> str | None:
+    result, change = pair.result, pair.expected.change
+    if result.truncated:
+        return "the replay's recording is truncated; raise the adapter's capture limits"
+    if "unreadable" in result.flaws or not result.model_calls:
+        return "the replay's root system prompt cannot be read from its model calls"
+    if change.agent_version_id:
+        # The version's prompts are part of what is tried.
+        return None if result.agent_version_id == change.agent_version_id else "it ran under another agent version"
+    advice = "" if result.stamp else f" {import_to_change(result.framework)}".rstrip()
+    if change.edits and "instructions" in pair.baseline.traits and result.stamp is None:
+        return f"nothing shows that the model was not also sent the old `instructions`.{advice}"
+    for call in result.model_calls:
+        if problem := _wrong_prompt(call, pair):
+            return f"{'root' if call.root else 'nested'} call {call.speaker or 'of the agent'} {problem}.{advice}"
+    return None
+
+
+def _message_difference(baseline: Trace, result: Trace) -> str:
+    ours, theirs = ({message.hash for message in trace.messages} for trace in (result, baseline))
+    gone = [message for message in baseline.messages if message.hash not in ours]
+    new = [message for message in result.messages if message.hash not in theirs]
+    if gone and new and len(baseline.messages) == len(result.messages):
+        if gone[0].excerpt == new[0].excerpt:
+            return f"a {new[0].role} message differs beyond its first {len(new[0].excerpt):,} characters"
+        before, after = first_difference(gone[0].excerpt, new[0].excerpt)
+        return f'a {new[0].role} message was "{before}" and became "{after}"'
+    if gone:
+        return f'the replay lacks {counted(len(gone), "message")}, such as "{one_line(gone[0].excerpt, 80)}"'
+    if new:
+        return f'the replay has {counted(len(new), "more message")}, such as "{one_line(new[0].excerpt, 80)}"'
+    return "it was shown other tool results, or the same messages in another order"
+
+
+def _first_input(pair: Pair) -> str | None:
+    baseline, result = pair.baseline, pair.result
+    if "redacted" in result.flaws:
+        return f"the session {CAUSES['redacted']}"
+    # An import is in another format. Its baseline side is a replay too, and starts from the same inputs.
+    if baseline.imported:
+        return None
+    before, after = baseline.root_calls[0], result.root_calls[0]
+    if before.inputs_hash is None or after.inputs_hash is None:
+        return "the first model call's messages were not recorded whole"
+    earlier = baseline.model_calls[: baseline.model_calls.index(before)]
+    led_up_alike = [call.said_hash for call in earlier] == [
+        call.said_hash for call in result.model_calls[: len(earlier)]
+    ]
+    if before.inputs_hash == after.inputs_hash or not led_up_alike:
+        return None
+    if cause := next((trait for trait in ("conversation", "media") if trait in baseline.traits), None):
+        return f"the session {CAUSES[cause]}: {_message_difference(baseline, result)}"
+    return f"the first model call was sent other messages: {_message_difference(baseline, result)}"
+
+
+def _later_inputs(pair: Pair) -> str | None:
+    """For as long as the model says what it said before, it must be shown what it was shown before."""
+    baseline, result = pair.baseline, pair.result
+    for served, own, _ in pair.answering.served(baseline, result):
+        if own and own.seen_hash and served.seen_hash not in (None, own.seen_hash):
+            return f"the model was shown another result of {served.shown} than before; the adapter cannot rebuild it"
+    if baseline.imported or pair.expected.change.agent_version_id:
+        return None
+    shown = {(call.speaker, call.inputs_hash) for call in baseline.model_calls}
+    exchanges = {(call.speaker, call.inputs_hash, call.said_hash) for call in baseline.model_calls}
+    for position, call in enumerate(result.model_calls[: len(baseline.model_calls)], 1):
+        if (call.speaker, call.inputs_hash) not in shown and pair.counterparts(call):
+            return f"model call {position} was sent other messages: {_message_difference(baseline, result)}"
+        if (call.speaker, call.inputs_hash, call.said_hash) not in exchanges:
+            break
+    return None
+
+
+def _model_divergence(pair: Pair) -> str | None:
+    baseline, result, change = pair.baseline, pair.result, pair.expected.change
+    if change.agent_version_id:
+        return None
+    aspects: dict[str, Callable[[ModelCall], str | None]] = {"used the params": lambda call: call.params}
+    if change.model:
+        served = [call for call in result.root_calls if call.model]
+        if not (
+            served
+            and all(was_used(change.model, call, {each.model for each in baseline.root_calls}) for call in served)
+        ):
+            return (
+                f"{change.model} was not used: the replay was served by {listing(call.model or '' for call in served)}"
+            )
+    else:
+        aspects |= {
+            "asked for": lambda call: call.requested_model,
+            "was served by": lambda call: call.model,
+            "used the provider": lambda call: call.provider,
+        }
+    speakers = dict.fromkeys(call.speaker for call in result.model_calls) if not baseline.imported else {}
+    for speaker in speakers:
+        sides = [[call for call in trace.model_calls if call.speaker == speaker] for trace in (baseline, result)]
+        for aspect, read in aspects.items() if sides[0] else ():
+            before, after = ([value for call in calls if (value := read(call))] for calls in sides)
+            # With a fallback model, which call it served matters: above all the last, which gives the answer.
+            if before[-1:] != after[-1:] or before[: len(after)] != after[: len(before)] or set(after) - set(before):
+                return f"the replay {aspect} {_sequence(after)}; the baseline {_sequence(before)}"
+    return None
+
+
+def _sequence(values: list[str]) -> str:
+    return " then ".join(value for index, value in enumerate(values) if values[index - 1 : index] != [value]) or "none"
+
+
+def _history_crossover(pair: Pair) -> str | None:
+    for call, own, _ in pair.answering.served(pair.baseline, pair.result):
+        if call.result_hash is None and not (own and own.error and call.error):
             return f"{call.shown} was served a result that was not recorded whole"
         if own is not None and own.result_hash != call.result_hash:
             return f"{call.shown} was served another result than the baseline got; history keeps one per call"
-        if own is None and not call.arguments:
+        if own is None and not pair.own_history and not call.arguments:
             return f"{call.shown} takes no arguments and was served another session's result"
-        if own is None and call.key in expected.conflicting_calls:
+        if own is None and not pair.own_history and call.key in pair.expected.conflicts:
             return f"{call.shown} was served one of several results that other sessions got"
     return None
 
 
-_EVEN_IF_FAILED: dict[DivergenceKind, Rule] = {
-    "LIVE_TOOL_CALL": _live_tool_call,
-    "TOOL_HISTORY_MISS": _history_miss,
-}
-_ONCE_FINISHED: dict[DivergenceKind, Rule] = {
-    "BASELINE_PROMPT_MISMATCH": _baseline_prompt_mismatch,
-    "OVERRIDE_SCOPE_DIVERGENCE": _override_scope,
-    "INPUT_DIVERGENCE": _input_divergence,
-    "MODEL_DIVERGENCE": _model_divergence,
-    "TOOL_HISTORY_CROSSOVER": _history_crossover,
-}
+_ONCE_ANSWERED: list[tuple[DivergenceKind, Callable[[Pair], str | None]]] = [
+    ("OVERRIDE_SCOPE_DIVERGENCE", _override_scope),
+    ("INPUT_DIVERGENCE", _first_input),
+    ("MODEL_DIVERGENCE", _model_divergence),
+    ("TOOL_HISTORY_CROSSOVER", _history_crossover),
+    ("INPUT_DIVERGENCE", _later_inputs),
+]
 
 
-def obstacle(baseline: Trace, replay: Replay, expected: Expectation) -> Divergence | ReplayFailure | None:
-    """What keeps this pair from being compared, scores aside."""
+def _failure(baseline: Trace, replay: Replay, expected: Expectation) -> Obstacle:
     result = replay.result
-    finished = result is not None and result.finished and result.error is None and replay.status != "failed"
-    if result is not None:
-        for kind, rule in (_EVEN_IF_FAILED | _ONCE_FINISHED if finished else _EVEN_IF_FAILED).items():
-            if detail := rule(baseline, result, expected):
-                return Divergence(session_id=baseline.session_id, number=baseline.number, kind=kind, detail=detail)
-    if finished and replay.status != "canceled":
-        return None
-    unexplained = "cancelled, or expired before it started" if replay.status == "canceled" else "no result session"
-    error = (result and result.error) or replay.error or unexplained
-    return ReplayFailure(session_id=baseline.session_id, number=baseline.number, error=error)
+    error = (result and result.error) or replay.error
+    if not replay.refused:
+        return Obstacle(
+            None, error or ("cancelled, or expired before it started" if replay.void else "no result session")
+        )
+    advice = import_to_change((result and result.framework) or baseline.framework)
+    if replay.needs_extension and (need := expected.needs.get(baseline.session_id)):
+        return Obstacle("NEEDS_TRACEGRAD_AGENT", f"the session {CAUSES[need]}. {advice}")
+    return Obstacle(None, f"{error}. {advice}")
+
+
+def obstacle(baseline: Trace, replay: Replay, expected: Expectation) -> Obstacle | None:
+    """What keeps this replay from being compared, scores aside."""
+    result = replay.result
+    if result is None:
+        return _failure(baseline, replay, expected)
+    pair = Pair(baseline, result, expected, own_history=replay.run_id is None)
+    if detail := live_tools(result):
+        return Obstacle("LIVE_TOOL_CALL", detail)
+    if detail := _history_miss(pair):
+        return Obstacle("TOOL_HISTORY_MISS", detail)
+    if not replay.answered:
+        return _failure(baseline, replay, expected)
+    if cause := expected.excluded.get(baseline.session_id):
+        return exclusion(baseline, cause)
+    return next((Obstacle(kind, detail) for kind, rule in _ONCE_ANSWERED if (detail := rule(pair))), None)
+
+
+def mendable(baseline: Trace, replay: Replay, found: Obstacle, expected: Expectation) -> bool:
+    """Whether the session's own history, today's tool rules or tracegrad-agent would get past this divergence."""
+    result, answering = replay.result, expected.answering
+    if result is None:
+        return False
+
+    def has_an_answer(call: ToolCall) -> bool:
+        own, _ = answering.own_calls(call, baseline.tool_calls)
+        if not own:
+            return answering.stub(call.name) is not None
+        return own[0].result_hash is not None or bool(own[0].error and result.stamp)
+
+    if found.kind == "TOOL_HISTORY_MISS":
+        return all(map(has_an_answer, missed_calls(Pair(baseline, result, expected, replay.run_id is None))))
+    shared_history = replay.run_id is not None
+    if found.kind == "OVERRIDE_SCOPE_DIVERGENCE":
+        return shared_history or result.stamp is None
+    needs_its_own = found.kind == "INPUT_DIVERGENCE" and baseline.session_id in expected.needs
+    return shared_history and (found.kind == "TOOL_HISTORY_CROSSOVER" or needs_its_own)
+
+
+def unlike_baseline_replay(baseline: Trace, result: Trace, expected: Expectation) -> Obstacle | None:
+    """For an import, the checks that its own format did not allow, made against the baseline's replay."""
+    pair = Pair(baseline, result, expected, own_history=True)
+    rules = [(kind, rule) for kind, rule in _ONCE_ANSWERED if rule in (_first_input, _model_divergence)]
+    return next((Obstacle(kind, detail) for kind, rule in rules if (detail := rule(pair))), None)

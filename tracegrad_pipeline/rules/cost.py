@@ -1,62 +1,81 @@
-"""What a verification will cost, from what its baselines cost."""
+"""What replays will cost, from what their baselines cost."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
-from tracegrad_pipeline.model.session import Trace, Usage, known_total
-from tracegrad_pipeline.records import Record
+from tracegrad_pipeline.model.finding import Finding, finding
+from tracegrad_pipeline.model.prospects import Estimate, Prospects
+from tracegrad_pipeline.model.session import Trace, known_total
+from tracegrad_pipeline.rules.plan import Order
+from tracegrad_pipeline.text import dollars
 
 _CHARACTERS_PER_TOKEN = 4
 
 
-class Estimate(Record):
-    """For the runs that are still to be paid for. None means unknown. Evaluators' own costs are not recorded."""
-
-    sessions: int
-    runs: int
-    model_calls: int
-    tokens: int | None
-    cost: float | None
-    sessions_without_cost: int
-
-
-def _grown(usage: Usage, added_characters: int) -> tuple[int | None, float | None]:
+def _grown(baseline: Trace, growth: Mapping[str, int]) -> tuple[int | None, float | None]:
+    usage = baseline.usage
     if not usage.tokens:
-        return None, usage.cost
-    tokens = max(0, usage.tokens + round(usage.root_calls * added_characters / _CHARACTERS_PER_TOKEN))
+        return usage.tokens, usage.cost
+    added = sum(growth.get(call.prompt_hash or "", 0) for call in baseline.model_calls)
+    tokens = max(0, usage.tokens + round(added / _CHARACTERS_PER_TOKEN))
     # Priced at the session's own mean price a token, since no price list is recorded.
     return tokens, None if usage.cost is None else usage.cost * tokens / usage.tokens
 
 
-def estimate(baselines: Sequence[Trace], added_characters: Sequence[int]) -> Estimate:
-    """`added_characters` has one entry a run: how much longer its prompt is than the baseline."""
-    grown = [_grown(baseline.usage, added) for added in added_characters for baseline in baselines]
+def estimate(baselines: Mapping[str, Trace], orders: Sequence[tuple[Order, float]], prospects: Prospects) -> Estimate:
+    """Each order comes with how many times it is expected."""
+
+    def total(values: Sequence[tuple[float | None, float]]) -> float | None:
+        return known_total(None if value is None else value * times for value, times in values) if values else 0.0
+
+    priced = [
+        (order, times, *_grown(baselines[order.session], prospects.growth if order.side == "candidate" else {}))
+        for order, times in orders
+    ]
+    counts = {side: sum(times for order, times in orders if order.side == side) for side in ("candidate", "baseline")}
+    tokens = total([(tokens, times) for _, times, tokens, _ in priced])
     return Estimate(
         sessions=len(baselines),
-        runs=len(added_characters),
-        model_calls=len(added_characters) * sum(baseline.usage.model_calls for baseline in baselines),
-        tokens=known_total(tokens for tokens, _ in grown) if grown else 0,
-        cost=known_total(cost for _, cost in grown) if grown else 0.0,
-        sessions_without_cost=sum(baseline.usage.cost is None for baseline in baselines),
+        runs=sum(math.ceil(round(count / max(1, prospects.usable), 9)) for count in counts.values()),
+        replays=round(sum(counts.values())),
+        model_calls=round(sum(baselines[order.session].usage.model_calls * times for order, times in orders)),
+        tokens=None if tokens is None else round(tokens),
+        cost=total([(cost, times) for _, times, _, cost in priced]),
+        sessions_without_cost=sum(baseline.usage.cost is None for baseline in baselines.values()),
+        baseline_replays=round(counts["baseline"]),
+        baseline_cost=total([(cost, times) for order, times, _, cost in priced if order.side == "baseline"]),
     )
 
 
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    return f"${amount:,.2f}" if amount >= 1 or amount == 0 else f"${amount:.{4 if amount >= 0.001 else 6}f}"
-
-
-def budget_problems(expected: Estimate, max_cost: float | None) -> list[str]:
+def budget_problems(expected: Estimate, max_cost: float | None) -> list[Finding]:
     if max_cost is None:
         return []
     if expected.cost is None:
-        return [
-            f"--max-cost cannot be kept: {expected.sessions_without_cost} of {expected.sessions} sessions "
-            "recorded no cost. Give the adapter a cost calculator and record again, or drop --max-cost."
-        ]
+        return [finding("cost_unknown", unpriced=expected.sessions_without_cost, total=expected.sessions)]
     if expected.cost > max_cost:
-        return [
-            f"The estimate, {dollars(expected.cost)}, is above --max-cost {dollars(max_cost)}. "
-            "Raise the limit, or use a smaller cohort or fewer repeats."
-        ]
+        return [finding("over_budget", estimate=dollars(expected.cost), limit=dollars(max_cost))]
     return []
+
+
+def combined(estimates: Sequence[Estimate]) -> Estimate:
+    """For several changes on one cohort, which pay for the baseline's replays once between them."""
+    shared = max(estimates, key=lambda each: each.baseline_replays)
+
+    def total(name: str) -> float | None:
+        def own(each: Estimate) -> float | None:
+            value: float | None = getattr(each, name)
+            if each is shared or not value or not each.baseline_replays:
+                return value
+            return (
+                value - (each.baseline_cost or 0)
+                if name == "cost"
+                else value * (1 - each.baseline_replays / each.replays)
+            )
+
+        return known_total(map(own, estimates))
+
+    counts = {
+        name: None if (value := total(name)) is None else round(value)
+        for name in ("runs", "replays", "model_calls", "tokens")
+    }
+    return shared.model_copy(update=counts | {"cost": total("cost")})

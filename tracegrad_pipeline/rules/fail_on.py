@@ -1,47 +1,13 @@
-"""--fail-on rules. They are judged on paired sessions, never on Kitaru's one-sided aggregates."""
+"""The rules that fail a check. They are judged on paired sessions, never on Kitaru's one-sided aggregates."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from tracegrad_pipeline.errors import InvalidInput
+from tracegrad_pipeline.model.options import SHARE_RULES, FailOn, Options
 from tracegrad_pipeline.model.verdict import Measure, VerificationResult
+from tracegrad_pipeline.rules.outcomes import SessionOutcome
 from tracegrad_pipeline.rules.scoring import exceeds, find_measure
 
-_RULE = re.compile(
-    r"(?:(?P<measure>[\w./-]+):)?"
-    r"(?:regression|(?P<kind>regressions|steady-regressions|pass-rate-drop|mean-drop|incomparable)"
-    r"\s*>\s*(?P<limit>\d*\.?\d+)(?P<percent>%)?)",
-    re.ASCII,
-)
-_SHARES = ("pass-rate-drop", "incomparable")
-_WHOLE_RESULT = ("steady-regressions", "incomparable")
-
-
-@dataclass(frozen=True)
-class Rule:
-    text: str
-    kind: str
-    limit: float
-    measure: str | None
-
-
-def parse_rule(text: str) -> Rule:
-    match = _RULE.fullmatch(text.strip())
-    if not match:
-        raise InvalidInput(
-            f"'{text}' is not a --fail-on rule. Use regression, 'regressions>N', 'steady-regressions>N', "
-            "'pass-rate-drop>5%', 'mean-drop>X' or 'incomparable>20%', in quotes because of the >."
-        )
-    kind = match["kind"] or "regressions"
-    limit = float(match["limit"] or 0) / (100 if match["percent"] else 1)
-    if kind in _SHARES and limit >= 1:
-        raise InvalidInput(f"The rule '{text}' could never trip. Give a share, such as 0.05 or 5%.")
-    if match["percent"] and kind not in _SHARES:
-        raise InvalidInput(f"The rule '{text}' takes a plain number, not a percentage.")
-    if match["measure"] and kind in _WHOLE_RESULT:
-        raise InvalidInput(f"The rule '{text}' covers the whole result. Drop '{match['measure']}:'.")
-    return Rule(text=text, kind=kind, limit=limit, measure=match["measure"])
+_REGRESSION_RULES = ("regressions", "steady-regressions")
 
 
 def _drop(kind: str, measure: Measure) -> float | None:
@@ -53,27 +19,75 @@ def _drop(kind: str, measure: Measure) -> float | None:
     return None if before is None or after is None else sign * (before - after)
 
 
-def _amount(rule: Rule, result: VerificationResult) -> float | None:
+def _verdict(rule: FailOn, result: VerificationResult) -> str | None:
     by_name = {measure.name: measure for measure in result.measures}
     measures = [by_name[find_measure(rule.measure, by_name)]] if rule.measure else result.measures
+    # A regression is excused only by evidence that it is not the change's doing.
+    excused = set(result.noise.flaky_sessions if result.noise else ())
+    amount: float | None
     if rule.kind == "incomparable":
-        return result.incomparable_count / result.session_count
-    if rule.kind == "regressions":
-        return len({session for measure in measures for session in measure.regressed_sessions})
-    if rule.kind == "steady-regressions":
-        # A regression is excused only by evidence that the session flips by itself.
-        return len(set(result.regressed_sessions) - set(result.noise.flaky_sessions if result.noise else ()))
-    return _drop(rule.kind, measures[0])
+        amount = result.incomparable_count / max(1, result.session_count - result.unreached_count)
+    elif rule.kind == "steady-regressions":
+        amount = len(set(result.regressed_sessions) - excused)
+    elif rule.kind == "regressions":
+        confirmed = result.measures[0] if result.noise and result.noise.confirmed else None
+        worse = [set(each.regressed_sessions) - (excused if each is confirmed else set()) for each in measures]
+        amount = len(set[str]().union(*worse))
+    else:
+        amount = _drop(rule.kind, measures[0])
+    if amount is None:
+        return "the paired sessions have no such figure, so it cannot be shown to hold"
+    if exceeds(amount, rule.limit):
+        return f"found {amount:{'.1%' if rule.kind in SHARE_RULES else '.4g'}}"
+    measure = measures[0]
+    counts = {"mean-drop": measure.mean_count, "pass-rate-drop": measure.pass_rate_count}
+    covered = counts.get(rule.kind) or measure.paired.count
+    if rule.measure and covered < result.paired.count:
+        return f"{measure.name} covers {covered} of the {result.paired.count} paired sessions, so it is unproven"
+    return None
 
 
-def tripped_rules(rules: Sequence[str], result: VerificationResult) -> list[str]:
-    tripped = []
-    for rule in map(parse_rule, rules):
-        if not result.paired.count and rule.kind != "incomparable":
-            continue  # Nothing was compared, so the verification has failed already.
-        amount = _amount(rule, result)
-        if amount is None:
-            tripped.append(f"{rule.text}: the paired sessions have no such figure, so it cannot be shown to hold")
-        elif exceeds(amount, rule.limit):
-            tripped.append(f"{rule.text}: found {amount:{'.1%' if rule.kind in _SHARES else '.4g'}}")
-    return tripped
+def tripped_rules(rules: Sequence[FailOn], result: VerificationResult) -> list[str]:
+    # With nothing compared, the verification has failed already.
+    compared = result.paired.count or result.regressed_sessions
+    judged = [rule for rule in rules if compared or rule.kind == "incomparable"]
+    return [f"{rule.text}: {found}" for rule in judged if (found := _verdict(rule, result))]
+
+
+def blind_rules(rules: Sequence[FailOn], result: VerificationResult) -> list[str]:
+    """Regression rules that held only on the sessions that they could see."""
+    if not result.unseen_sessions or not result.paired.count:
+        return []
+    return [rule.text for rule in rules if rule.kind in _REGRESSION_RULES and not _verdict(rule, result)]
+
+
+def sure_to_trip(options: Options, settled: Sequence[SessionOutcome], total: int) -> FailOn | None:
+    """A rule that no further replay could save. `total` counts the sessions that are still to come too."""
+    compared = [each for each in settled if each.shown.pairs or each.shown.outcome == "regressed"]
+    measures = {name for each in compared for name in each.shown.pairs}
+    # Repeats and a control come after the first pass, and may yet excuse or overturn what it shows.
+    undecided = not options.confirm and (options.repeat > 1 or options.control)
+
+    def regressed(outcome: SessionOutcome, rule: FailOn) -> bool:
+        shown = outcome.shown
+        names = [find_measure(rule.measure, measures)] if rule.measure else list(shown.pairs)
+        pairs = [shown.pairs[name] for name in names if name in shown.pairs]
+        if rule.kind == "regressions" and any(
+            pair.change == "regressed" for pair in pairs if pair is not shown.deciding
+        ):
+            return True
+        concerned = not rule.measure or any(pair is shown.deciding for pair in pairs)
+        return concerned and shown.outcome == "regressed" and (not options.confirm or outcome.steadiness == "steady")
+
+    for rule in options.rules if settled else ():
+        amount = 0.0
+        if rule.kind in _REGRESSION_RULES and compared and not (undecided and rule.kind == "steady-regressions"):
+            amount = sum(regressed(each, rule) for each in compared)
+        elif rule.kind == "incomparable" and not (options.retry or options.confirm or options.repeat > 1):
+            amount = (len(settled) - len(compared)) / total
+        elif rule.kind == "pass-rate-drop" and not rule.measure and not undecided:
+            flips = [each.shown.outcome for each in compared if each.shown.deciding and each.shown.deciding.flipped]
+            amount = (flips.count("regressed") - flips.count("improved") - (total - len(settled))) / total
+        if exceeds(amount, rule.limit):
+            return rule
+    return None

@@ -1,73 +1,72 @@
-"""Telling what the prompt did from what the model does by itself. Counts, never significance."""
+"""Telling what the change did from what the model does by itself. Counts, never significance."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from tracegrad_pipeline.model.verdict import ControlCounts, Noise, Outcome, ScorePair, SessionRow, Steadiness
+from tracegrad_pipeline.model.trial import Side
+from tracegrad_pipeline.model.verdict import Move, ScorePair, Steadiness
 
-_CHANGES = ("improved", "regressed", "unchanged")
+# A session that is half noise survives these five draws once in 32 times, and most noise is gone after two.
+CONFIRMING: tuple[Side, ...] = ("baseline", "candidate", "baseline", "candidate", "baseline")
+_SPARE_DRAWS = 1
 
 
-def _flipped(pair: ScorePair) -> bool:
-    return {pair.baseline.passed, pair.candidate.passed} == {True, False}
-
-
-def _explains(control: ScorePair, repeats: Sequence[ScorePair]) -> bool:
+def explains(control: ScorePair, repeats: Sequence[ScorePair]) -> bool:
     """A judge's score always wobbles a little, and that must not excuse a lost pass or a far larger move."""
     if control.change == "unchanged":
         return False
-    if _flipped(control) or repeats[0].change == "unchanged":
+    if control.flipped or repeats[0].change == "unchanged":
         return True
-    return not all(map(_flipped, repeats)) and control.moved_by >= min(pair.moved_by for pair in repeats) / 2
+    lost_a_pass = all(pair.flipped for pair in repeats)
+    return not lost_a_pass and control.moved_by >= min(pair.moved_by for pair in repeats) / 2
+
+
+def prevailing_move(pairs: Sequence[ScorePair]) -> Move | None:
+    """The way in which more than two thirds of the replays went."""
+    for move, count in Counter(pair.change for pair in pairs).most_common(1):
+        # One lapse among many unchanged replays still shows a session that flips.
+        if count == len(pairs) or (move != "unchanged" and 3 * count > 2 * len(pairs)):
+            return move
+    return None
 
 
 def steadiness(repeats: Sequence[ScorePair | None], controls: Sequence[ScorePair | None]) -> Steadiness | None:
-    """A pair is None where that run could not be compared. Returns None for a session that never moved."""
-    compared = list(filter(None, repeats))
+    """A pair is None where that replay could not be compared. Returns None for a session that never moved."""
+    compared, checks = list(filter(None, repeats)), list(filter(None, controls))
     if not compared:
         return None
-    if len({pair.change for pair in compared}) > 1 or any(_explains(each, compared) for each in controls if each):
+    move = prevailing_move(compared)
+    if move is None:
         return "flaky"
-    if compared[0].change == "unchanged":
+    if any(explains(each, [pair for pair in compared if pair.change == move]) for each in checks):
+        return "broken_by_replay" if {pair.change for pair in [*compared, *checks]} == {"regressed"} else "flaky"
+    if move == "unchanged":
         return None
     return "steady" if all([*repeats, *controls]) else "unconfirmed"
 
 
-def with_steadiness(
-    rows: Sequence[SessionRow],
-    repeats: Sequence[Sequence[SessionRow]],
-    control: Sequence[SessionRow] | None,
-    measure: str,
-) -> list[SessionRow]:
-    """All sequences hold the same sessions in the same order."""
-    marked = []
-    for index, row in enumerate(rows):
-        replays, controls = [row, *(repeat[index] for repeat in repeats)], [control[index]] if control else []
-        found = {
-            "repeats": [each.outcome for each in replays],
-            "control": controls[0].outcome if controls else None,
-            "steadiness": steadiness(*([each.scores.get(measure) for each in runs] for runs in (replays, controls))),
-        }
-        marked.append(row.model_copy(update=found))
-    return marked
+@dataclass(frozen=True)
+class Confirmation:
+    used: dict[Side, int]
+    """How many of each side's further draws it has read."""
+    wanted: Side | None
+    """The side of the draw that it needs next."""
+    held: bool
 
 
-def summarise_noise(rows: Sequence[SessionRow], control_run_id: str | None) -> Noise:
-    def sessions(wanted: Steadiness, outcome: Outcome | None = None) -> list[str]:
-        return [row.session_id for row in rows if row.steadiness == wanted and outcome in (None, row.outcome)]
-
-    control = [row.control for row in rows if row.control in _CHANGES]
-    return Noise(
-        repeats=len(rows[0].repeats),
-        control=None
-        if control_run_id is None
-        else ControlCounts(
-            experiment_run_id=control_run_id,
-            compared=len(control),
-            improved=control.count("improved"),
-            regressed=control.count("regressed"),
-        ),
-        steady_improved_sessions=sessions("steady", "improved"),
-        steady_regressed_sessions=sessions("steady", "regressed"),
-        flaky_sessions=sessions("flaky"),
-        unconfirmed_sessions=sessions("unconfirmed"),
-    )
+def confirm(agrees: dict[Side, Sequence[bool | None]]) -> Confirmation:
+    """Read further draws in turn, until one speaks against the move. None is a draw that says nothing."""
+    used: dict[Side, int] = {"candidate": 0, "baseline": 0}
+    spare = _SPARE_DRAWS
+    for side in CONFIRMING:
+        agreed = None
+        while agreed is None:
+            if used[side] == len(agrees[side]):
+                return Confirmation(used, side, held=False)
+            agreed = agrees[side][used[side]]
+            used[side] += 1
+            spare -= agreed is None
+            if agreed is False or spare < 0:
+                return Confirmation(used, None, held=False)
+    return Confirmation(used, None, held=True)

@@ -1,80 +1,174 @@
-"""One experiment run read against its baselines: exactly one outcome for each session."""
+"""What the reports say of each session, beside its outcome."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from tracegrad_pipeline.model.session import Evaluation, Trace, Usage
-from tracegrad_pipeline.model.trial import Replay, RunEvidence
-from tracegrad_pipeline.model.verdict import Divergence, DivergenceKind, Outcome, ScorePair, SessionRow
-from tracegrad_pipeline.rules.comparability import Expectation, obstacle
-from tracegrad_pipeline.rules.scoring import Reading, measure_name, score_pair
+from tracegrad_pipeline.model.session import Trace, Usage
+from tracegrad_pipeline.model.verdict import (
+    NOT_REPLAYED,
+    BehaviourChange,
+    Excerpt,
+    OtherReplay,
+    Remedy,
+    ReplayFailure,
+    SessionRow,
+)
+from tracegrad_pipeline.rules.behaviour import first_departure, remedy
+from tracegrad_pipeline.rules.comparability import Expectation, Pair, missed_calls
+from tracegrad_pipeline.rules.outcomes import SessionOutcome
+from tracegrad_pipeline.rules.standing import Scores
 
-Evaluations = Mapping[str, Evaluation]
-
-
-def evaluations_by_session(evidence: RunEvidence) -> defaultdict[str | None, dict[str, Evaluation]]:
-    scored: defaultdict[str | None, dict[str, Evaluation]] = defaultdict(dict)
-    for evaluation in evidence.evaluations:
-        scored[evaluation.session_id][measure_name(evaluation)] = evaluation
-    return scored
-
-
-def _scored_alike(baseline: Evaluation, candidate: Evaluation) -> bool:
-    same_version = baseline.evaluator_version_id == candidate.evaluator_version_id
-    return same_version and baseline.params_hash == candidate.params_hash
+_SHOWN_STEPS = 30
 
 
-def _why_unscored(measure: str, baseline: Evaluations, candidate: Evaluations) -> tuple[DivergenceKind, str]:
-    for side, evaluations in (("baseline", baseline), ("replay", candidate)):
-        if measure not in evaluations:
-            return "NOT_SCORED", f"the {side} has no {measure} evaluation in this run"
-    if not _scored_alike(baseline[measure], candidate[measure]):
-        return "EVALUATOR_VERSION_MISMATCH", f"{measure} came from different evaluator versions or params"
-    return "NOT_SCORED", f"{measure} gave no score or verdict on both sides; list its values under `order`"
+def _result(outcome: SessionOutcome) -> Trace | None:
+    return outcome.shown.draw.replay.result if outcome.shown.draw else None
 
 
-def session_rows(
-    baselines: Sequence[Trace],
-    evidence: RunEvidence,
-    expected: Expectation,
-    deciding: str,
-    readings: Mapping[str, Reading],
-) -> list[SessionRow]:
-    replays = {replay.baseline_id: replay for replay in evidence.replays}
-    scored = evaluations_by_session(evidence)
+def _reference(outcome: SessionOutcome) -> Trace:
+    reference = outcome.standing.reference
+    return (reference and reference.replay.result) or outcome.standing.recording
 
-    def row(baseline: Trace) -> SessionRow:
-        replay = replays.get(baseline.session_id) or Replay(baseline_id=baseline.session_id, status="canceled")
-        outcome: Outcome = "diverged"
-        kind: DivergenceKind | None = None
-        detail: str | None = None
-        scores: dict[str, ScorePair] = {}
-        found = obstacle(baseline, replay, expected)
-        if isinstance(found, Divergence):
-            kind, detail = found.kind, found.detail
-        elif found:
-            outcome, detail = "failed", found.error
-        else:
-            before, after = scored[baseline.session_id], scored[replay.result_id]
-            pairs = {
-                name: score_pair(before[name], after[name], reading)
-                for name, reading in readings.items()
-                if name in before and name in after and _scored_alike(before[name], after[name])
-            }
-            if deciding in pairs and (change := pairs[deciding].change):
-                outcome, scores = change, pairs
-            else:
-                kind, detail = _why_unscored(deciding, before, after)
-        return SessionRow(
-            session_id=baseline.session_id,
-            number=baseline.number,
-            result_session_id=replay.result_id,
-            outcome=outcome,
-            kind=kind,
-            detail=detail,
-            scores=scores,
-            baseline_usage=baseline.usage,
-            candidate_usage=replay.result.usage if replay.result else Usage(),
+
+def _path(trace: Trace | None) -> list[str]:
+    calls = trace.tool_calls if trace else []
+    steps = [call.shown + " (no recorded result)" * (call.outcome == "missed") for call in calls[:_SHOWN_STEPS]]
+    return steps + [f"and {len(calls) - _SHOWN_STEPS} more"] * (len(calls) > _SHOWN_STEPS)
+
+
+def earlier_failures(outcome: SessionOutcome) -> list[ReplayFailure]:
+    recording, shown = outcome.standing.recording, outcome.shown
+    earlier = outcome.repeats[: outcome.repeats.index(shown)] if shown.deciding else []
+    return [
+        ReplayFailure(session_id=recording.session_id, number=recording.number, error=each.detail or "")
+        for each in earlier
+        if not each.deciding
+    ]
+
+
+class Describer:
+    def __init__(self, expected: Expectation, deciding: str) -> None:
+        self._expected, self._deciding = expected, deciding
+
+    def _pair(self, outcome: SessionOutcome) -> Pair | None:
+        draw, result = outcome.shown.draw, _result(outcome)
+        return (
+            Pair(outcome.standing.recording, result, self._expected, draw.replay.run_id is None)
+            if draw and result
+            else None
         )
 
-    return [row(baseline) for baseline in baselines]
+    def _rule_helped(self, outcome: SessionOutcome) -> bool:
+        pair = self._pair(outcome) if outcome.shown.deciding and self._expected.answering.rules else None
+        served = pair.answering.served(pair.baseline, pair.result) if pair and pair.own_history else ()
+        return any(helped or own is None for _, own, helped in served)
+
+    def borrowed_calls(self, outcome: SessionOutcome) -> int:
+        pair = self._pair(outcome) if outcome.shown.deciding else None
+        served = pair.answering.served(pair.baseline, pair.result) if pair and not pair.own_history else ()
+        return sum(own is None for _, own, _ in served)
+
+    def row(self, outcome: SessionOutcome) -> SessionRow:
+        recording, shown, result = outcome.standing.recording, outcome.shown, _result(outcome)
+        reference = _reference(outcome)
+        traced = result and result.model_calls and not outcome.standing.excluded
+        return SessionRow(
+            session_id=recording.session_id,
+            number=recording.number,
+            result_session_id=shown.draw.replay.result_id if shown.draw else None,
+            baseline_replay_id=None if reference is recording else reference.session_id,
+            outcome=shown.outcome,
+            kind=shown.kind,
+            detail=shown.detail,
+            scores=shown.pairs,
+            steadiness=outcome.steadiness,
+            repeats=[each.outcome for each in outcome.repeats] if len(outcome.repeats) > 1 or outcome.controls else [],
+            control=outcome.controls[0].outcome if outcome.controls else None,
+            behaviour=first_departure(reference, result, self._expected.answering) if result and traced else None,
+            rule_helped=self._rule_helped(outcome),
+            earlier_failures=len(earlier_failures(outcome)),
+            baseline_usage=reference.usage,
+            candidate_usage=result.usage if result else Usage(),
+        )
+
+    def _passed(self, outcome: SessionOutcome) -> bool | None:
+        score = outcome.standing.reference_scores.get(self._deciding)
+        return score.passed if score else None
+
+    def unseen(self, outcomes: Sequence[SessionOutcome]) -> list[str]:
+        """A session with no verdict of its own may have passed too."""
+        return [
+            each.standing.recording.session_id
+            for each in outcomes
+            if each.shown.outcome in ("diverged", "failed") and self._deciding and self._passed(each) is not False
+            if each.shown.kind != "NOT_REACHED" and each.shown.detail != NOT_REPLAYED
+        ]
+
+    def behaviour_changes(
+        self, outcomes: Sequence[SessionOutcome], rows: Sequence[SessionRow]
+    ) -> list[BehaviourChange]:
+        groups: dict[str, list[SessionOutcome]] = {}
+        for outcome, row in zip(outcomes, rows, strict=True):
+            if row.behaviour:
+                groups.setdefault(row.behaviour, []).append(outcome)
+        return [
+            BehaviourChange(
+                step=step,
+                sessions=[each.standing.recording.session_id for each in members],
+                failed_before=sum(self._passed(each) is False for each in members),
+            )
+            for step, members in sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))
+        ]
+
+    def remedies(self, outcomes: Sequence[SessionOutcome]) -> list[Remedy]:
+        """One for each tool, with what its table holds already left out."""
+        answering, by_tool = self._expected.answering, dict[str, Remedy]()
+        for outcome in outcomes:
+            pair = (
+                self._pair(outcome)
+                if outcome.shown.kind == "TOOL_HISTORY_MISS" and not outcome.standing.excluded
+                else None
+            )
+            for call in missed_calls(pair) if pair else ():
+                recording = outcome.standing.recording
+                answered = answering.own_calls(call, recording.tool_calls)[0] or answering.stub(call.name) is not None
+                if not answered and (found := remedy(call, recording)):
+                    known = by_tool.get(call.name, found)
+                    ignore = sorted({*known.ignore, *found.ignore})
+                    by_tool[call.name] = Remedy(
+                        tool=call.name,
+                        ignore=ignore,
+                        fold=sorted({*known.fold, *found.fold} - set(ignore)),
+                        stub=known.stub or found.stub,
+                        sessions=list(dict.fromkeys([*known.sessions, *found.sessions])),
+                    )
+        return sorted(by_tool.values(), key=lambda each: (-len(each.sessions), each.tool))
+
+    def excerpt(self, outcome: SessionOutcome) -> Excerpt:
+        def explanation(scores: Scores) -> str | None:
+            return scores[self._deciding].explanation if self._deciding in scores else None
+
+        result, reference, draw = _result(outcome), _reference(outcome), outcome.shown.draw
+        sides = {"candidate": outcome.repeats, "baseline": outcome.controls}
+        others = [
+            OtherReplay.model_validate(
+                {
+                    "side": side,
+                    "session_id": each.draw.replay.result_id,
+                    "outcome": each.outcome,
+                    "answer": (each.draw.replay.result and each.draw.replay.result.answer) or each.detail or "",
+                }
+            )
+            for side, judged in sides.items()
+            for each in judged
+            if each.draw and each.draw is not draw
+        ]
+        return Excerpt(
+            question=outcome.standing.recording.question,
+            baseline_answer=reference.answer,
+            candidate_answer=result.answer if result else "",
+            baseline_explanation=explanation(outcome.standing.reference_scores),
+            candidate_explanation=explanation(draw.scores) if draw else None,
+            baseline_path=_path(reference),
+            candidate_path=_path(result),
+            other_replays=others,
+        )

@@ -1,110 +1,102 @@
-"""When to cancel a run that is still spending, and when to warn that it will not finish."""
+"""When to stop buying, and when to warn that a run will not finish."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 
+from tracegrad_pipeline.model.finding import Finding, finding
+from tracegrad_pipeline.model.prospects import Prospects
 from tracegrad_pipeline.model.session import Trace
-from tracegrad_pipeline.model.trial import Replay, Stop
-from tracegrad_pipeline.model.verdict import Divergence, ReplayFailure
-from tracegrad_pipeline.rules.cohort import Outlook, needed_sessions
-from tracegrad_pipeline.rules.comparability import Expectation, obstacle
-from tracegrad_pipeline.rules.cost import dollars
+from tracegrad_pipeline.model.trial import Evidence, Replay, Side
+from tracegrad_pipeline.rules.comparability import Obstacle, live_tools
+from tracegrad_pipeline.text import dollars
 
 DOOM_SAMPLE = 10
-_MORE_TIME = "add workers, or raise KITARU_SERVER_JOB_PENDING_TIMEOUT_SECONDS on the server"
+SIDES: tuple[Side, ...] = ("candidate", "baseline")
 
 
-def expected_comparable(baselines: Sequence[Trace], outlook: Outlook, min_comparable: float) -> set[str]:
-    """Sessions at risk count only when the verification cannot succeed without them."""
-    possible = {baseline.session_id for baseline in baselines} - outlook.incomparable.keys()
-    safe = possible - outlook.at_risk.keys()
-    return safe if len(safe) >= needed_sessions(outlook.total, min_comparable) else possible
+def live_tool(replay: Replay, side: Side, number: int) -> Finding | None:
+    if replay.result is None or not replay.result.live_calls:
+        return None
+    code = "live_tool" if side == "candidate" else "live_tool_in_control"
+    return Finding(code=code, sessions=[number], facts={"quote": live_tools(replay.result) or ""}, fix={"rerun": True})
 
 
-def live_tool_message(number: int, detail: str | None) -> str:
-    return f"A tool was reached in session #{number}: {detail}."
+def any_live_tool(evidence: Evidence, numbers: dict[str, int]) -> Finding | None:
+    """In any replay of either trial: cancelled, crashed, abandoned and unwatched ones too."""
+    for side in SIDES:
+        trial = evidence.trial(side)
+        replays = [*(replay for line in trial.replays.values() for replay in line), *trial.abandoned]
+        found = [each for replay in replays if (each := live_tool(replay, side, numbers[replay.baseline_id]))]
+        if found:
+            return min(found, key=lambda each: each.sessions)
+    return None
 
 
-class Sentry:
-    """Inspects replays as their agents finish."""
+def hopeful_sessions(sessions: Collection[str], prospects: Prospects, needed: int) -> set[str]:
+    """Sessions in doubt count only when the verification cannot succeed without them."""
+    possible = set(sessions) - prospects.excluded.keys()
+    safe = possible - prospects.at_risk.keys() - prospects.needs.keys()
+    return safe if len(safe) >= needed else possible
 
-    def __init__(
-        self, baselines: Sequence[Trace], expected: Expectation, hopeful: set[str], budget: float | None
-    ) -> None:
-        self._baselines = {baseline.session_id: baseline for baseline in baselines}
-        self._expected = expected
-        self._hopeful = hopeful
-        self._budget = budget
-        self._obstacles: dict[str, Divergence | ReplayFailure] = {}
-        self._comparable: set[str] = set()
-        self._costs: dict[str, float] = {}
-        self._live: Divergence | None = None
 
-    @property
-    def spent(self) -> float:
-        return sum(self._costs.values())
+class Tripwire:
+    """Is shown each replay as its agent finishes, and says when the buying must stop."""
+
+    def __init__(self, hopeful: set[str], budget: float | None) -> None:
+        self._hopeful, self._budget = hopeful, budget
+        self._costs: dict[str, float | None] = {}
+        self._passes: defaultdict[tuple[Side, int], dict[str, tuple[Obstacle | None, bool]]] = defaultdict(dict)
 
     @property
     def undecided(self) -> bool:
-        return bool(self._hopeful) and not self._comparable
-
-    def inspect(self, replay: Replay) -> None:
-        session = replay.baseline_id
-        found = obstacle(self._baselines[session], replay, self._expected)
-        if replay.result:
-            self._costs[session] = replay.result.usage.cost or 0.0
-        if isinstance(found, Divergence) and found.kind == "LIVE_TOOL_CALL":
-            self._live = self._live or found
-        if session in self._hopeful and replay.status != "canceled":
-            if found:
-                self._obstacles[session] = found
-                self._comparable.discard(session)
-            else:
-                self._comparable.add(session)
-
-    def verdict(self, *, agents_left: int) -> Stop | None:
-        if self._live:
-            return Stop(cause="live_tool", message=live_tool_message(self._live.number, self._live.detail))
-        # With every agent run paid for, cancelling would save little and lose the answer.
-        if not agents_left:
-            return None
-        if self._budget is not None and self.spent > self._budget:
-            return Stop(cause="cost", message=f"Cancelled: recorded spend of {dollars(self.spent)} passed --max-cost.")
-        if len(self._obstacles) >= DOOM_SAMPLE and not self._comparable:
-            return Stop(cause="doomed", message=self._doom_message())
-        return None
-
-    def _doom_message(self) -> str:
-        def cause(found: Divergence | ReplayFailure) -> str:
-            return f"{found.kind}: {found.detail}" if isinstance(found, Divergence) else found.error
-
-        commonest = Counter(map(cause, self._obstacles.values())).most_common(1)[0][0]
-        return (
-            f"Cancelled: none of the first {DOOM_SAMPLE} replays could be compared ({commonest}). "
-            "--keep-going turns this rule off."
+        """No replay has yet shown that the agent can be compared."""
+        return bool(self._hopeful) and not any(
+            found is None for each in self._passes.values() for found, _ in each.values()
         )
 
+    @property
+    def spent(self) -> float:
+        return sum(cost or 0 for cost in self._costs.values())
 
-def recorded_pace_warning(baselines: Sequence[Trace], start_limit: float) -> str | None:
+    def charge(self, result: Trace) -> None:
+        self._costs[result.session_id] = result.usage.cost
+
+    def observe(self, side: Side, position: int, replay: Replay, found: Obstacle | None) -> None:
+        """`position` is the replay's place among its session's, so that each pass is judged by itself."""
+        if replay.baseline_id in self._hopeful and replay.status != "canceled":
+            # An evaluator that crashes on every answer dooms a run too.
+            found = found or (Obstacle(None, replay.error or "failed") if replay.status == "failed" else None)
+            self._passes[side, position][replay.baseline_id] = found, replay.refused
+
+    def stop(self) -> Finding | None:
+        if self._budget is not None:
+            if None in self._costs.values():
+                return finding("spend_unknown", fix={"rerun": True})
+            if self.spent > self._budget:
+                return finding("over_spend", spent=dollars(self.spent), fix={"rerun": True})
+        for seen in self._passes.values():
+            if len(seen) >= DOOM_SAMPLE and all(found for found, _ in seen.values()):
+                causes = Counter(f"{each.kind or 'failed'}: {each.detail}" for each, _ in seen.values() if each)
+                cause = causes.most_common(1)[0][0].removeprefix("failed: ")
+                if all(refused for _, refused in seen.values()):
+                    return finding("stock_adapter", quote=cause)
+                return finding("doomed", count=DOOM_SAMPLE, quote=cause, fix={"rerun": True})
+        return None
+
+
+def recorded_pace_warning(baselines: Sequence[Trace], start_limit: float) -> Finding | None:
     seconds = sum(baseline.seconds or 0 for baseline in baselines)
     if seconds <= start_limit:
         return None
-    return (
-        f"The recorded sessions took {seconds / 60:.0f} min in all, and Kitaru drops replays that have not "
-        f"started after {start_limit / 60:.0f} min. Unless your workers run at least "
-        f"{math.ceil(seconds / start_limit)} at a time, {_MORE_TIME}."
-    )
+    return finding("slow_cohort", minutes=seconds / 60, limit=start_limit / 60, slots=math.ceil(seconds / start_limit))
 
 
-def early_pace_warning(*, finished: int, seconds: float, pending: int, age: float, start_limit: float) -> str | None:
+def early_pace_warning(
+    *, finished: int, seconds: float, pending: int, age: float, start_limit: float
+) -> Finding | None:
     """`finished` agents took `seconds` of watching; the run is `age` seconds old."""
     if finished < DOOM_SAMPLE or not pending:
         return None
     projected = age + pending * seconds / finished
-    if projected <= start_limit:
-        return None
-    return (
-        f"At this pace the last replay starts after {projected / 60:.0f} min, and Kitaru drops those that "
-        f"have not started after {start_limit / 60:.0f} min: {_MORE_TIME}."
-    )
+    return finding("slow_pace", minutes=projected / 60, limit=start_limit / 60) if projected > start_limit else None

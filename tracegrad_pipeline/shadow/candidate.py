@@ -1,14 +1,14 @@
 """What each sample is sent, and whether its replay shows that it was."""
 
 import math
-import re
 
 from jinja2 import Template
 from pydantic import JsonValue
 
 from tracegrad_pipeline.errors import InvalidInput
-from tracegrad_pipeline.model.session import ModelCall, Recording
+from tracegrad_pipeline.model.session import Recording
 from tracegrad_pipeline.model.steps import Step
+from tracegrad_pipeline.rules.models import was_used
 from tracegrad_pipeline.shadow.batch import Answer, Prompt
 from tracegrad_pipeline.shadow.checks import pointed
 from tracegrad_pipeline.shadow.labels import Execution
@@ -49,35 +49,21 @@ def prompt_for(
     *,
     same_agent: bool,
 ) -> Prompt:
-    if recording.trace.conversation_outside_inputs and not step.restores_conversation:
+    if "conversation" in recording.trace.traits:
         raise Unreplayable("it continued a conversation that its inputs do not hold")
     recorded = recording.system_prompt if step.prompt == "system" else recording.user_prompt
     text = recorded if mode == "rendered" else _rerendered(execution, template)
     if not text or not text.strip():
         cause = "it recorded no" if mode == "rendered" else "the template renders an empty"
         raise Unreplayable(f"{cause} {step.prompt} prompt")
-    if step.prompt == "system" and recording.trace.uses_instructions and not step.drops_instructions:
+    if step.prompt == "system" and "instructions" in recording.trace.traits:
         if mode == "rendered" and same_agent:
             return Prompt(role="system", text=text, overridden=False)
         raise Unreplayable(
             "its prompt is in PydanticAI's `instructions`, which the model would get as well as the candidate's; "
-            "use `system_prompt=`, or see drops_instructions"
+            "use `system_prompt=`"
         )
     return Prompt(role=step.prompt, text=text)
-
-
-def is_model(asked: str, served: str) -> bool:
-    """openai:gpt-4o is served as gpt-4o-2024-08-06, and is not gpt-4o-mini."""
-    names = {asked, asked.partition(":")[2]} - {""}
-    stems = "|".join(re.escape(name.removesuffix("-latest")) for name in names)
-    return bool(re.fullmatch(rf"(?:.*[/:])?(?:{stems})(?:[-@](?:\d{{3,}}[\d-]*|latest))?", served))
-
-
-def _used(model: str, call: ModelCall, recorded_model: str | None) -> bool:
-    served, requested = call.model or "", call.requested_model or ""
-    # An alias is served under another name. Then it is enough that this is neither the old model nor the agent's own.
-    unchanged = served in (recorded_model or "").split("+") or is_model(requested, served)
-    return is_model(model, served) or is_model(model, requested) or not unchanged
 
 
 def unconfirmed(result: Recording, prompt: Prompt, model: str | None, recorded_model: str | None) -> str | None:
@@ -86,7 +72,7 @@ def unconfirmed(result: Recording, prompt: Prompt, model: str | None, recorded_m
     if not calls:
         return "the replay recorded no root model call, so the candidate cannot be confirmed"
     served = [call for call in calls if call.model]
-    if model and not (served and all(_used(model, call, recorded_model) for call in served)):
+    if model and not (served and all(was_used(model, call, (recorded_model or "").split("+")) for call in served)):
         actual = listing(call.model or "" for call in served)
         return f"the candidate model {model} was not used: the replay was served by {actual}"
     user_prompt = {trimmed_hash(result.user_prompt or "")}

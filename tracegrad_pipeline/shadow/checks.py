@@ -7,7 +7,6 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-import jsonpointer
 from jinja2 import TemplateSyntaxError, meta
 from jsonschema import SchemaError
 from jsonschema.exceptions import best_match
@@ -20,6 +19,7 @@ from tracegrad_pipeline.errors import InvalidInput
 from tracegrad_pipeline.model.catalog import Evaluator
 from tracegrad_pipeline.model.session import Evaluation
 from tracegrad_pipeline.model.steps import EvaluatorCheck
+from tracegrad_pipeline.pointers import resolve
 from tracegrad_pipeline.shadow.rendering import SANDBOX
 from tracegrad_pipeline.text import as_text, listing, one_line
 
@@ -37,10 +37,7 @@ def structured(output: JsonValue) -> JsonValue:
 
 
 def pointed(output: JsonValue, pointer: str | None) -> JsonValue:
-    if pointer is None:
-        return None
-    found = jsonpointer.resolve_pointer(structured(output), pointer, None)
-    return found if isinstance(found, str | int | float | list | dict) else None
+    return resolve(structured(output), pointer)
 
 
 def expression_check(source: str) -> OutputCheck:

@@ -6,12 +6,15 @@ from datetime import UTC, datetime
 
 from jinja2 import Template
 
-from tracegrad_pipeline.errors import InvalidInput, Refusal, refuse_if_any
+from tracegrad_pipeline.errors import InvalidInput, Refusal
 from tracegrad_pipeline.files import read_text
-from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator, agent_problems
+from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator
 from tracegrad_pipeline.model.session import Recording
 from tracegrad_pipeline.model.steps import Step
+from tracegrad_pipeline.model.wording import plain, refuse_if_any
 from tracegrad_pipeline.ports import Observer
+from tracegrad_pipeline.records import validated
+from tracegrad_pipeline.rules.cohort import agent_problems
 from tracegrad_pipeline.shadow.batch import Batch, Outcome, Sample
 from tracegrad_pipeline.shadow.candidate import answer, prompt_for
 from tracegrad_pipeline.shadow.labels import Execution, Label
@@ -21,12 +24,12 @@ from tracegrad_pipeline.shadow.request import Selector, ShadowRequest, require_e
 from tracegrad_pipeline.shadow.sampling import StepHistory
 from tracegrad_pipeline.shadow.storage import all_batches, find_batch, save_batch
 from tracegrad_pipeline.store.folder import Store
-from tracegrad_pipeline.store.settings import Settings, load_settings, validated
+from tracegrad_pipeline.store.settings import Settings, load_settings
 from tracegrad_pipeline.text import prompt_hash
 
 
 def require_ready(backend: ShadowBackend, agent: AgentVersion, evaluators: Sequence[Evaluator]) -> None:
-    refuse_if_any(agent_problems(agent) + backend.worker_problems(agent, evaluators))
+    refuse_if_any(agent_problems(agent) + list(map(plain, backend.worker_problems(agent, evaluators))))
 
 
 def require_still_safe(store: Store, batch: Batch) -> None:

@@ -10,15 +10,6 @@ from tracegrad_pipeline.shadow.labels import Execution, Mark, Marks
 
 
 class ShadowBackend(Backend, Protocol):
-    def agent_names(self) -> list[str]: ...
-
-    def agent_id(self, name: str) -> str: ...
-
-    def agent_version_id(self, reference: str) -> str: ...
-
-    def version_numbers(self, agent_id: str) -> dict[str, str]:
-        """By version id."""
-
     def production(self, agent_id: str, session_name: str | None) -> Iterator[list[Execution]]:
         """Pages of finished sessions, newest first, read only when asked for. Never a testing session."""
 
@@ -37,9 +28,6 @@ class ShadowBackend(Backend, Protocol):
         """Made once, however often it is asked for."""
 
     def open_production_queue(self, agent_id: str, session_ids: Sequence[str]) -> str: ...
-
-    def prepare(self) -> None:
-        """Called before the first replay of a batch."""
 
     def batch_replays(self, batch: Batch, session_ids: Sequence[str]) -> dict[str, Replay]:
         """Those that this batch has started for these samples, by sample."""

@@ -1,8 +1,7 @@
 """Replaying a batch's samples, three at a time and none twice."""
 
-import time
-
 from tracegrad_pipeline.errors import NotFound, Refusal
+from tracegrad_pipeline.model.options import Options
 from tracegrad_pipeline.model.trial import Replay
 from tracegrad_pipeline.ports import Observer
 from tracegrad_pipeline.shadow.batch import IN_FLIGHT, Batch, Outcome, Sample
@@ -23,10 +22,14 @@ class _Runner:
         self._backend, self._store, self._observer = backend, store, observer
         self.batch = batch
         self._grader = Grader(backend, settings, batch.request.step, store.root, batch.evaluators)
-        self._patience = Patience(settings.options({}).patience_seconds, observer)
+        self._patience = Patience(settings.options(Options()).patience_seconds, observer)
 
     def _open(self, *, started: bool) -> list[Sample]:
         return [each for each in self.batch.samples if each.outcome is None and each.started == started]
+
+    @property
+    def _left(self) -> int:
+        return sum(each.outcome is None for each in self.batch.samples)
 
     def _record(self, sample: Sample, **changes: object) -> None:
         self.batch = self.batch.with_sample(sample.session_id, **changes)
@@ -67,7 +70,9 @@ class _Runner:
             checks_passed=not failure if grader.step.checks else None,
         )
 
-    def _advance(self) -> None:
+    def _advance(self) -> bool:
+        """Returns whether any sample has got its outcome."""
+        left = self._left
         for sample in self._open(started=False)[: max(0, IN_FLIGHT - len(self._open(started=True)))]:
             self._start(sample)
         flying = self._open(started=True)
@@ -76,7 +81,7 @@ class _Runner:
             replay = replays.get(sample.session_id)
             if replay is None or replay.status not in ("pending", "evaluating"):
                 self._record(sample, outcome=self._outcome(sample, replay))
-                self._patience.progressed()
+        return self._left < left
 
     def run(self) -> None:
         waiting = self._open(started=False)
@@ -88,14 +93,13 @@ class _Runner:
             require_ready(self._backend, self._backend.agent_version(self.batch.agent.id), self.batch.evaluators)
             self._backend.prepare()
         total = len(self.batch.samples)
-        while left := len(self._open(started=True) + self._open(started=False)):
-            self._observer.progress("Samples", total - left, total)
-            self._patience.retrying(self._advance)
-            self._patience.require_workers(
-                lambda: self._backend.worker_problems(self.batch.agent, self.batch.evaluators)
-            )
-            if len(self._open(started=True)) == min(IN_FLIGHT, left):
-                time.sleep(min(2.0, 0.1 + self._patience.idle_seconds / 20))
+        while self._left:
+            self._observer.progress("Samples", total - self._left, total)
+            if not self._patience.retrying(self._advance):
+                self._patience.until_moved(self._advance, self._worker_problems, pause=0.1)
+
+    def _worker_problems(self) -> list[str]:
+        return self._backend.worker_problems(self.batch.agent, self.batch.evaluators)
 
 
 def replay_samples(backend: ShadowBackend, store: Store, batch_id: str, observer: Observer) -> Batch:

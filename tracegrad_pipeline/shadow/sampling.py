@@ -15,7 +15,7 @@ from tracegrad_pipeline.shadow.rendering import variables
 from tracegrad_pipeline.shadow.request import Selector
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.settings import Settings
-from tracegrad_pipeline.verify.traces import read_traces
+from tracegrad_pipeline.verify.traces import Traces
 
 # A bucket is known only from a session's nodes, so listing buckets reads this many sessions and no more.
 RECENT = 200
@@ -61,7 +61,7 @@ class StepHistory:
                 )
 
     def _with_buckets(self, sessions: Sequence[Labelled]) -> list[tuple[Execution, Label | None, Bucket]]:
-        traces = read_traces(self._backend, self._store, [execution.session for execution, _ in sessions])
+        traces = Traces(self._backend, self._store).read([execution.session for execution, _ in sessions])
         return [
             (
                 execution,

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from tracegrad_pipeline.errors import NotFound
 from tracegrad_pipeline.shadow.batch import Batch
-from tracegrad_pipeline.store.folder import Store, read_record
+from tracegrad_pipeline.store.folder import Store
+from tracegrad_pipeline.store.formats import read_record
 from tracegrad_pipeline.text import listing
 
 _FILE = "batch.json"

@@ -1,28 +1,47 @@
 """Writing a candidate over the prompt, behind the gate; and rejecting or undoing that."""
 
+import codecs
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 from tracegrad_pipeline.errors import Refusal
-from tracegrad_pipeline.files import read_text, write_atomically
+from tracegrad_pipeline.files import decode_text, read_bytes, read_text
+from tracegrad_pipeline.model.decision import Decision, Receipt, Snapshot
+from tracegrad_pipeline.model.finding import Finding, finding
 from tracegrad_pipeline.model.run import Run, require_a_change
 from tracegrad_pipeline.model.verdict import Verification
-from tracegrad_pipeline.store import optimiser
-from tracegrad_pipeline.store.decisions import Decision, Snapshot, load_decisions, save_decisions
-from tracegrad_pipeline.store.folder import Store, read_record
-from tracegrad_pipeline.store.gate import Receipt, newest_verification, receipt_path
+from tracegrad_pipeline.model.wording import word
+from tracegrad_pipeline.rules.gate import gate, own_verification, summary
+from tracegrad_pipeline.rules.lineage import KEPT_APPLIES, undo_of
+from tracegrad_pipeline.store import optimiser, transaction
+from tracegrad_pipeline.store.decisions import (
+    all_decisions,
+    decisions_path,
+    history,
+    load_decisions,
+    receipt_path,
+    rejected_in,
+)
+from tracegrad_pipeline.store.folder import RUN_FILE, Store
+from tracegrad_pipeline.store.formats import read_record, serialised
 from tracegrad_pipeline.text import prompt_hash
 
 
 @dataclass(frozen=True)
 class Application:
     run: Run
-    text: str
+    content: bytes
     verification: Verification | None
     gated: bool
     forced: bool
+    done_already: bool
+
+    @property
+    def text(self) -> str:
+        return decode_text(self.content, self.run.name)
 
 
 def _has_backend(store: Store, run: Run) -> bool:
@@ -33,23 +52,22 @@ def _has_backend(store: Store, run: Run) -> bool:
     return load_settings(store.root).kitaru is not None
 
 
-def _why_shut(run: Run, text: str, verification: Verification | None, accept: Sequence[int] | None) -> str | None:
-    verify = f"tracegrad verify --run {run.id}" + (f" --accept {','.join(map(str, accept))}" if accept else "")
-    if verification:
-        return None if verification.opens_gate else f"its newest verification failed. {verification.result.reason}"
-    if run.candidate_file and (text != run.candidate or run.target is None):
-        files = ([] if run.in_place else ["--prompt", run.prompt_file]) + ["--candidate", run.candidate_file]
-        cause = (
-            f"{run.candidate_file} was edited after {run.id}" if text != run.candidate else f"{run.id} has no cohort"
-        )
-        return f"{cause}, so this text was never verified. Run: tracegrad run {shlex.join(files)} && tracegrad verify"
-    return f"this text has no finished verification. Run: {verify}"
+def _edited(run: Run) -> str:
+    baseline = ["--base", run.base] if run.base else [] if run.in_place else ["--prompt", run.prompt_file]
+    command = shlex.join(["tracegrad", "verify", *baseline, "--candidate", run.name])
+    return (
+        f"{run.candidate_file} was edited after {run.id}, so this text was never verified as that run. Run: {command}"
+    )
+
+
+def _written_by(store: Store, run: Run, text: str) -> bool:
+    snapshot = load_decisions(store, run.id).snapshot
+    return snapshot is not None and snapshot.written_hash == prompt_hash(text)
 
 
 def _require_untouched(store: Store, run: Run, text: str) -> None:
     current = read_text(store.root / run.prompt_file)
-    snapshot = load_decisions(store, run.id).snapshot
-    ours = current == text and (run.in_place or (snapshot and snapshot.written_hash == prompt_hash(text)))
+    ours = current == text and (run.in_place or _written_by(store, run, text))
     if not ours and (run.in_place or current != run.baseline):
         raise Refusal(
             f"{run.prompt_file} has changed since {run.id} was made, and is never overwritten, even with "
@@ -58,85 +76,132 @@ def _require_untouched(store: Store, run: Run, text: str) -> None:
 
 
 def plan_application(store: Store, run_id: str, accept: Sequence[int] | None, *, force: bool) -> Application:
+    transaction.recover(store)
     run = optimiser.load_run(store, run_id, accept)
-    text = read_text(store.root / run.candidate_file) if run.candidate_file else run.candidate
+    if not run.edits_a_prompt:
+        raise Refusal(
+            f"{run.id} tries {run.name}, and only a prompt edit can be applied. Make that change in your code."
+        )
+    content = read_bytes(store.root / run.candidate_file) if run.candidate_file else run.candidate.encode()
+    text = decode_text(content, run.name)
     require_a_change(run.baseline, text)
     _require_untouched(store, run, text)
-    gated = _has_backend(store, run)
-    verification = newest_verification(store, run, prompt_hash(text), Verification)
-    shut = _why_shut(run, text, verification, accept) if gated else None
-    if load_decisions(store, run.id).latest == "rejected":
-        shut = shut or f"{run.id} was rejected. Make a new run to reconsider it"
+    known, gated = history(store, prompt_hash(text)), _has_backend(store, run)
+    # With no backend nothing need vouch for the text, but what is known against it still counts.
+    answer = gate(known, run if gated else None)
+    if isinstance(answer, Finding) and answer.code == "gate_no_cohort" and optimiser.source(store, run.id):
+        answer = finding("gate_unverified", run=run.id)  # Its cohort is looked up when it is first verified.
+    shut = word(answer) if isinstance(answer, Finding) and answer.code != "gate_unknown" else None
+    if shut and accept and shut.endswith(f"verify --run {run.id}"):
+        shut += f" --accept {','.join(map(str, accept))}"
+    if gated and text != run.candidate:
+        shut = _edited(run)
+    applied = load_decisions(store, run.id).application
+    receipt = read_record(receipt_path(store.root / run.prompt_file), Receipt)
+    verification = (
+        own_verification(run, store.verifications(run.candidate_hash, Verification)) if text == run.candidate else None
+    )
+    # A forced text that has since been verified is applied again, to earn an unforced receipt.
+    as_it_would_be = receipt and (receipt.forced, receipt.verification_id) == (
+        bool(shut),
+        verification and verification.id,
+    )
+    in_place_already = applied and _written_by(store, run, text) and read_text(store.root / run.prompt_file) == text
+    done = bool(in_place_already and (as_it_would_be or not gated))
     if shut and not force:
         raise Refusal(f"Not applied: {shut}\n--force passes the gate, and is recorded.")
-    return Application(run=run, text=text, verification=verification, gated=gated, forced=bool(shut))
+    return Application(run, content, verification, gated=gated, forced=bool(shut), done_already=done)
 
 
-def _receipt(application: Application) -> bytes:
+def _in_the_style_of(prompt: bytes, candidate: bytes) -> bytes:
+    """The candidate's own bytes, with the prompt file's byte order mark and line ends."""
+    body = candidate.removeprefix(codecs.BOM_UTF8)
+    if b"\n" in prompt and (b"\r\n" in prompt) != (b"\r\n" in body):
+        body = body.replace(b"\n", b"\r\n") if b"\r\n" in prompt else body.replace(b"\r\n", b"\n")
+    return codecs.BOM_UTF8 * prompt.startswith(codecs.BOM_UTF8) + body
+
+
+def _receipt(application: Application, earlier: Receipt | None) -> bytes:
     run, verification = application.run, application.verification
-    evidence: dict[str, object] = {}
+    values: dict[str, object] = {}
     if verification:
         result = verification.result
-        evidence = result.model_dump(include=set(Receipt.model_fields))
-        evidence |= {"verification_id": verification.id, "counts": result.counts}
-    receipt = Receipt.model_validate(
-        evidence
-        | {
-            "candidate_prompt_hash": prompt_hash(application.text),
-            "baseline_prompt_hash": run.baseline_hash,
-            "forced": application.forced,
-            "run_id": run.id,
-            "applied_at": datetime.now(UTC),
-        }
-    )
-    return receipt.model_dump_json(indent=2).encode() + b"\n"
+        values = result.model_dump(include=set(Receipt.model_fields))
+        values |= {"verification_id": verification.id, "attempted_at": verification.attempted_at}
+        values |= {"counts": result.counts, "summary": summary(result.status, result.counts)}
+    if application.text == run.candidate:
+        undos = [undo_of(edit, with_text=run.recorded_prompt is None) for edit in run.own_edits]
+        applies = [undos, *(each for each in (earlier.applies if earlier else []) if each != undos)]
+        values |= {"earlier": applies[:KEPT_APPLIES], "prompt_strings": run.prompt_strings}
+    values |= {
+        "candidate_prompt_hash": prompt_hash(application.text),
+        "baseline_prompt_hash": run.baseline_hash,
+        "forced": application.forced,
+        "run_id": run.id,
+        "applied_at": datetime.now(UTC),
+    }
+    return Receipt.model_validate(values).model_dump_json(indent=2).encode() + b"\n"
 
 
 def apply(store: Store, application: Application) -> None:
     run, text = application.run, application.text
     prompt = store.root / run.prompt_file
     receipt = receipt_path(prompt)
-    with store.locked("apply"):
+    with store.locked(transaction.LOCK):
         # Again, because someone may have saved the file while the question was on the screen.
         _require_untouched(store, run, text)
-        decisions = load_decisions(store, run.id)
+        decisions, before = load_decisions(store, run.id), prompt.read_bytes()
         snapshot = decisions.snapshot
         if snapshot is None or read_text(prompt) != text:
-            earlier_receipt = receipt.read_bytes() if receipt.exists() else None
-            snapshot = Snapshot(prompt=prompt.read_bytes(), receipt=earlier_receipt, written_hash=prompt_hash(text))
+            snapshot = Snapshot(
+                prompt=before, receipt=receipt.read_bytes() if receipt.exists() else None, written_hash=""
+            )
+        decision = Decision(
+            action="forced" if application.forced else "applied",
+            verification_id=application.verification and application.verification.id,
+            candidate_hash=prompt_hash(text),
+        )
         snapshot = snapshot.model_copy(update={"written_hash": prompt_hash(text)})
-        save_decisions(store, run.id, decisions.history, snapshot)
-        if run.candidate_file is None:
-            store.save_run(run)
-        if not run.in_place:
-            write_atomically(prompt, text.encode())
+        changes: dict[Path, bytes | None] = (
+            {} if run.in_place else {prompt: _in_the_style_of(before, application.content)}
+        )
         if application.gated:
-            write_atomically(receipt, _receipt(application))
-        verification_id = application.verification.id if application.verification else None
-        decision = Decision(action="forced" if application.forced else "applied", verification_id=verification_id)
-        save_decisions(store, run.id, [*decisions.history, decision], snapshot)
+            changes[receipt] = _receipt(application, read_record(receipt, Receipt))
+        if run.candidate_file is None:
+            changes[store.home("run", run.id) / RUN_FILE] = serialised(run)
+        transaction.commit(
+            store, changes | {decisions_path(store, run.id): serialised(decisions.after(decision, snapshot))}
+        )
 
 
-def reject(store: Store, run_id: str) -> None:
-    with store.locked("apply"):
+def reject(store: Store, run_id: str, *, undo: bool = False) -> None:
+    transaction.recover(store)
+    run = optimiser.stored_run(store, run_id)
+    with store.locked(transaction.LOCK):
         decisions = load_decisions(store, run_id)
-        if decisions.applied:
+        if undo and not rejected_in(store, run.candidate_hash):
+            raise Refusal(f"The text of {run_id} is not rejected, so there is nothing to take back.")
+        if decisions.application and not undo:
             raise Refusal(f"{run_id} has been applied. To undo that: tracegrad revert --run {run_id}")
-        save_decisions(store, run_id, [*decisions.history, Decision(action="rejected")], decisions.snapshot)
+        decision = Decision(action="reconsidered" if undo else "rejected", candidate_hash=run.candidate_hash)
+        store.write(decisions_path(store, run_id), decisions.after(decision, decisions.snapshot))
 
 
 def last_applied(store: Store) -> str:
-    decided = {run_id: load_decisions(store, run_id) for run_id in store.run_ids()}
-    applied = {run_id: decisions.history[-1].at for run_id, decisions in decided.items() if decisions.applied}
+    transaction.recover(store)
+    applied = {
+        run_id: found.at for run_id, decisions in all_decisions(store).items() if (found := decisions.application)
+    }
     if not applied:
         raise Refusal("No run is applied, so there is nothing to revert.")
     return max(applied, key=applied.__getitem__)
 
 
 def revert(store: Store, run_id: str) -> Run:
+    transaction.recover(store)
     run = optimiser.stored_run(store, run_id)
     prompt = store.root / run.prompt_file
-    with store.locked("apply"):
+    with store.locked(transaction.LOCK):
         decisions = load_decisions(store, run_id)
         snapshot = decisions.snapshot
         if snapshot is None:
@@ -151,11 +216,8 @@ def revert(store: Store, run_id: str) -> Run:
                 f"{run.prompt_file} was edited after {run_id} was applied, and reverting would discard that. "
                 "Undo those edits, or revert the later run, first."
             )
-        if not run.in_place:
-            write_atomically(prompt, snapshot.prompt)
-        if snapshot.receipt is None:
-            receipt_path(prompt).unlink(missing_ok=True)
-        else:
-            write_atomically(receipt_path(prompt), snapshot.receipt)
-        save_decisions(store, run_id, [*decisions.history, Decision(action="reverted")], None)
+        reverted = decisions.after(Decision(action="reverted", candidate_hash=snapshot.written_hash), None)
+        changes: dict[Path, bytes | None] = {} if run.in_place else {prompt: snapshot.prompt}
+        changes |= {receipt_path(prompt): snapshot.receipt, decisions_path(store, run_id): serialised(reverted)}
+        transaction.commit(store, changes)
     return run

@@ -1,54 +1,72 @@
-"""What people decided about a run."""
+"""Where decisions, ledgers and receipts are kept, and all that the gate knows of a text."""
 
-from datetime import UTC, datetime
-from typing import Literal
+from datetime import datetime
+from pathlib import Path
 
-from pydantic import ConfigDict, Field
+from tracegrad_pipeline.model.decision import Decisions, Entry, Ledger, Receipt
+from tracegrad_pipeline.model.run import Run, verification_prefix
+from tracegrad_pipeline.model.verdict import VerificationSummary
+from tracegrad_pipeline.rules.gate import History, question
+from tracegrad_pipeline.store.folder import Store
+from tracegrad_pipeline.store.formats import read_record
 
-from tracegrad_pipeline.records import Record, StoredRecord
-from tracegrad_pipeline.store.folder import Store, read_record
-
-Action = Literal["applied", "forced", "rejected", "reverted"]
 _FILE = "pipeline-decisions.json"
 
 
-class Decision(Record):
-    action: Action
-    at: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    verification_id: str | None = None
-
-
-class Snapshot(Record):
-    """The files as they were before apply, byte for byte. Stored before anything is written."""
-
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-
-    prompt: bytes
-    receipt: bytes | None
-    written_hash: str
-
-
-class Decisions(StoredRecord):
-    history: list[Decision] = []
-    snapshot: Snapshot | None = None
-
-    @property
-    def latest(self) -> Action | None:
-        return self.history[-1].action if self.history else None
-
-    @property
-    def applied(self) -> bool:
-        return self.latest in ("applied", "forced")
-
-    def overruled(self, verification_id: str) -> bool:
-        """Forcing a run through after rejecting it does not undo the rejection."""
-        forced = self.latest == "forced" and self.history[-1].verification_id == verification_id
-        return forced or self.latest == "rejected"
+def decisions_path(store: Store, run_id: str) -> Path:
+    return store.home("run", run_id) / _FILE
 
 
 def load_decisions(store: Store, run_id: str) -> Decisions:
-    return read_record(store.home("run", run_id) / _FILE, Decisions) or Decisions()
+    return read_record(decisions_path(store, run_id), Decisions) or Decisions()
 
 
-def save_decisions(store: Store, run_id: str, history: list[Decision], snapshot: Snapshot | None) -> None:
-    store.write(store.home("run", run_id) / _FILE, Decisions(history=history, snapshot=snapshot))
+def all_decisions(store: Store) -> dict[str, Decisions]:
+    """Of the runs that have any."""
+    return {run_id: load_decisions(store, run_id) for run_id in store.ids("run", _FILE)}
+
+
+def receipt_path(prompt: Path) -> Path:
+    return prompt.with_name(f"{prompt.name}.receipt.json")
+
+
+def _ledger_path(store: Store, candidate_hash: str) -> Path:
+    return store.folder / "ledger" / f"{verification_prefix(candidate_hash)}ledger.json"
+
+
+def ledger(store: Store, candidate_hash: str) -> list[Entry]:
+    return (read_record(_ledger_path(store, candidate_hash), Ledger) or Ledger()).entries
+
+
+def log_event(store: Store, run: Run, verification_id: str | None) -> None:
+    """With no verification, the entry says that the run's text has replays which are yet to be read."""
+    entry = Entry(
+        event="verified" if verification_id else "unread",
+        run_id=run.id,
+        question=question(run.baseline_hash, run.target.grading if run.target else ""),
+        verification_id=verification_id,
+    )
+    with store.locked("ledger"):
+        entries = ledger(store, run.candidate_hash)
+        if entries[-1:] != [entry]:
+            store.write(_ledger_path(store, run.candidate_hash), Ledger(entries=[*entries, entry]))
+
+
+def rejected_in(store: Store, candidate_hash: str) -> str | None:
+    """A rejection is of the text, whichever run holds it, and forcing it through does not take that back."""
+    rulings: list[tuple[datetime, str | None]] = []
+    for run_id, decisions in all_decisions(store).items():
+        for decision in (each for each in decisions.history if each.action in ("rejected", "reconsidered")):
+            run = None if decision.candidate_hash else store.run(run_id)
+            if (run.candidate_hash if run else decision.candidate_hash) == candidate_hash:
+                rulings.append((decision.at, run_id if decision.action == "rejected" else None))
+    return max(rulings, key=lambda ruling: ruling[0])[1] if rulings else None
+
+
+def history(store: Store, candidate_hash: str, receipt: Receipt | None = None) -> History:
+    return History(
+        verifications=store.verifications(candidate_hash, VerificationSummary),
+        ledger=ledger(store, candidate_hash),
+        rejected_in=rejected_in(store, candidate_hash),
+        receipt=receipt,
+    )

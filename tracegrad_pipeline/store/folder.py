@@ -1,29 +1,31 @@
 """The .tracegrad folder. The optimiser shares it, so our files have names of their own."""
 
 import heapq
-import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
-
-from pydantic import ValidationError
 
 from tracegrad_pipeline.errors import InvalidInput, NotFound, StoreError
 from tracegrad_pipeline.files import write_atomically
 from tracegrad_pipeline.model.run import Run, verification_prefix
 from tracegrad_pipeline.model.verdict import Excerpts, Verification, VerificationSummary
-from tracegrad_pipeline.records import FORMAT_VERSION, StoredRecord
+from tracegrad_pipeline.records import StoredRecord
+from tracegrad_pipeline.rules.gate import Summary
+from tracegrad_pipeline.store.formats import read_record, require_replaceable, serialised
 from tracegrad_pipeline.text import listing
-
-Stored = TypeVar("Stored", bound=StoredRecord)
-Summary = TypeVar("Summary", bound=VerificationSummary)
 
 _FOLDERS = {"run": "runs", "batch": "batches"}
 RUN_FILE = "pipeline-run.json"
 OPTIMISER_FILE = "proposal.json"
+_FOUND_FILE = "latest-run.json"
+
+
+class _Found(StoredRecord):
+    run_id: str
+    newest: str
+    """It is the latest until another is made."""
 
 
 def project_root() -> Path:
@@ -31,27 +33,6 @@ def project_root() -> Path:
     if not root.is_dir():
         raise InvalidInput(f"TRACEGRAD_PROJECT names {root}, which is not a folder.")
     return root
-
-
-def read_record(path: Path, model: type[Stored]) -> Stored | None:
-    try:
-        content = path.read_bytes()
-        record = model.model_validate_json(content)
-        version: object = record.format_version
-    except FileNotFoundError:
-        return None
-    except ValidationError:
-        record, version = None, FORMAT_VERSION
-        with suppress(ValueError, KeyError, TypeError):
-            version = json.loads(content)["format_version"]
-    if version != FORMAT_VERSION:
-        raise StoreError(f"{path} has format {version}, newer than this tracegrad reads. Upgrade tracegrad-pipeline.")
-    if record is None:
-        raise StoreError(
-            f"{path} is damaged or cut short. Restore it, or move it away and run the command again: "
-            "whatever was paid for is found again in Kitaru."
-        )
-    return record
 
 
 class Store:
@@ -66,7 +47,8 @@ class Store:
 
     def write(self, path: Path, record: StoredRecord, *, durable: bool = True) -> None:
         self.prepare()
-        write_atomically(path, record.model_dump_json(by_alias=True).encode(), durable=durable)
+        require_replaceable(path)
+        write_atomically(path, serialised(record), durable=durable)
 
     @contextmanager
     def locked(self, name: str) -> Iterator[None]:
@@ -83,7 +65,7 @@ class Store:
             raise InvalidInput(f"{identifier!r} is not a {kind} id. Use letters, digits, - and _, as in {kind}-0001.")
         return self.folder / _FOLDERS[kind] / identifier
 
-    def _names(self, kind: str) -> list[str]:
+    def names(self, kind: str) -> list[str]:
         parent = self.folder / _FOLDERS[kind]
         return [entry.name for entry in parent.iterdir()] if parent.is_dir() else []
 
@@ -91,7 +73,7 @@ class Store:
         """The next id in sequence; making its folder is what claims it."""
         self.prepare()
         while True:
-            taken = [int(match[1]) for name in self._names(kind) if (match := re.fullmatch(rf"{kind}-(\d+)", name))]
+            taken = [int(match[1]) for name in self.names(kind) if (match := re.fullmatch(rf"{kind}-(\d+)", name))]
             identifier = f"{kind}-{max(taken, default=0) + 1:04d}"
             with suppress(FileExistsError):
                 self.home(kind, identifier).mkdir(parents=True)
@@ -105,7 +87,7 @@ class Store:
         """Of the folders that hold one of these files, oldest first."""
         parent = str(self.folder / _FOLDERS[kind])
         born = {}
-        for name in self._names(kind):
+        for name in self.names(kind):
             for file in files:
                 with suppress(OSError):
                     born[name] = os.stat(f"{parent}/{name}/{file}").st_mtime  # noqa: PTH116 - a Path for each of 1,000 runs is slow
@@ -122,10 +104,16 @@ class Store:
             return run_id
         known = self.run_ids()
         if not known:
-            raise NotFound("This project has no run yet. Make one: tracegrad run --prompt FILE --candidate FILE")
+            raise NotFound("This project has no run yet. Make one: tracegrad verify --candidate FILE --base GIT_REF")
         if run_id is not None:
             raise NotFound(f"There is no run '{run_id}'. The latest: {listing(known[-10:])}.")
-        return known[-1]
+        found = read_record(self.folder / _FOUND_FILE, _Found)
+        return found.run_id if found and found.newest == known[-1] and found.run_id in known else known[-1]
+
+    def make_latest(self, run_id: str) -> None:
+        """A run that a command has found counts as if it had just made it."""
+        if self.choose_run(None) != run_id:
+            self.write(self.folder / _FOUND_FILE, _Found(run_id=run_id, newest=self.run_ids()[-1]))
 
     def run(self, run_id: str) -> Run | None:
         return read_record(self.home("run", run_id) / RUN_FILE, Run)
@@ -149,8 +137,19 @@ class Store:
     def save_verification(self, verification: Verification) -> None:
         self.write(self.verification_path(verification.id), verification)
 
+    def recent_verifications(self, count: int) -> list[VerificationSummary]:
+        """Any that is damaged is passed over."""
+        found = []
+        for path in heapq.nlargest(count, (self.folder / "verification").glob("*.json"), key=os.path.getmtime):
+            with suppress(StoreError):
+                found.append(read_record(path, VerificationSummary))
+        return list(filter(None, found))
+
+    def excerpts_path(self, verification_id: str) -> Path:
+        return self.folder / "excerpts" / f"{verification_id}.json"
+
     def excerpts(self, verification_id: str) -> Excerpts:
-        return read_record(self.folder / "excerpts" / f"{verification_id}.json", Excerpts) or Excerpts(by_session={})
+        return read_record(self.excerpts_path(verification_id), Excerpts) or Excerpts(by_session={})
 
     def save_excerpts(self, verification_id: str, excerpts: Excerpts) -> None:
-        self.write(self.folder / "excerpts" / f"{verification_id}.json", excerpts)
+        self.write(self.excerpts_path(verification_id), excerpts)

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from tracegrad_pipeline.errors import Refusal, StoreError
 from tracegrad_pipeline.files import read_text
 from tracegrad_pipeline.model.run import Run, require_a_change
-from tracegrad_pipeline.records import Record
+from tracegrad_pipeline.records import Record, explain
 from tracegrad_pipeline.sources.optimiser_edits import Edit, apply_edits
 from tracegrad_pipeline.store.folder import OPTIMISER_FILE, Store
 from tracegrad_pipeline.text import prompt_hash
@@ -39,9 +39,9 @@ class Source(Record):
 
 
 def _unreadable(path: Path, error: ValidationError) -> StoreError:
-    first = error.errors()[0]
-    place = ".".join(map(str, first["loc"])) or "its JSON"
-    return StoreError(f"{path} is not as the optimiser writes it ({place}: {first['msg']}). Run the optimiser again.")
+    return StoreError(
+        f"{path} is not as the optimiser writes it: {explain(error.errors()[0])} Run the optimiser again."
+    )
 
 
 def is_optimisers(store: Store, run_id: str) -> bool:
@@ -84,6 +84,7 @@ def optimisers_run(store: Store, run_id: str, accept: Sequence[int] | None) -> R
         baseline=template,
         candidate=candidate,
         target=known.target if known else None,
+        applied_edits=known.applied_edits if known else [],
         evaluation=origin.fingerprint.evaluation_name if origin else None,
     )
 

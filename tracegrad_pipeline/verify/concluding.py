@@ -1,70 +1,84 @@
-"""Comparing the evidence, and making the record that the gate reads."""
+"""Reading the evidence as a verdict, and making the record that the gate reads."""
 
 from tracegrad_pipeline.errors import Refusal
-from tracegrad_pipeline.model.run import TOOL_POLICY, verification_id
-from tracegrad_pipeline.model.trial import ReplayResults
-from tracegrad_pipeline.model.verdict import Excerpts, Verification, VerificationSummary
-from tracegrad_pipeline.records import StoredRecord
-from tracegrad_pipeline.rules.comparison import compare
-from tracegrad_pipeline.rules.scoring import Reading, deciding_measure, measure_name
+from tracegrad_pipeline.model.proposal import Proposal
+from tracegrad_pipeline.model.run import verification_id
+from tracegrad_pipeline.model.trial import Attempt, Evidence
+from tracegrad_pipeline.model.verdict import Conclusion, Verification
+from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.rules.plan import Policy
+from tracegrad_pipeline.rules.standing import Standing
+from tracegrad_pipeline.rules.stopping import any_live_tool
+from tracegrad_pipeline.rules.verdict import Court, stop_in_force
+from tracegrad_pipeline.store.decisions import log_event
 from tracegrad_pipeline.store.folder import Store
-from tracegrad_pipeline.store.gate import newest_verification
-from tracegrad_pipeline.store.settings import EvaluatorTable
-from tracegrad_pipeline.verify.naming import require_known_measures, scored_measures
-from tracegrad_pipeline.verify.proposing import Proposal
-from tracegrad_pipeline.verify.validation import ValidatedCohort
+from tracegrad_pipeline.store.latest import Request, last_request, note_verified, save_request
+from tracegrad_pipeline.verify.question import Question
 
 
-class Conclusion(StoredRecord):
-    verification: Verification
-    excerpts: Excerpts
+def _fingerprint(proposal: Proposal, attempt: Attempt) -> str:
+    if not attempt.number and all(each.among(attempt.scorings) for each in proposal.target.evaluators):
+        return attempt.name.removeprefix("tracegrad-")  # As 0.1.0 printed it.
+    connections = {each.name: each.connection_id for each in proposal.target.evaluators if each.connection_id}
+    return digest([proposal.address("candidate").key, attempt.note.run_spec, proposal.target.grading, connections])
 
 
-def _readings(store: Store, proposal: Proposal, results: ReplayResults) -> dict[str, Reading]:
-    measures = set(map(measure_name, results.primary.evaluations))
-    require_known_measures(
-        proposal.options, proposal.evaluators, scored_measures(proposal.target.evaluators, results.primary.evaluations)
-    )
-    evaluator, named = proposal.target.evaluators[0].name, proposal.options.evaluation
-    if named is None and sum(measure.startswith(f"{evaluator}/") for measure in measures) > 1:
-        earlier = newest_verification(store, proposal.run, proposal.run.candidate_hash, VerificationSummary)
-        if earlier and earlier.run_id == proposal.run.id and earlier.result.paired.count:
-            named = earlier.result.measures[0].name
-        elif not results.primary.run.useful or results.primary.reached_a_tool:
-            named = min(measures)  # It has failed whichever decides, and saying so comes first.
-    deciding = deciding_measure(named, evaluator, measures)
-
-    def reading(measure: str) -> Reading:
-        owner, _, evaluation = measure.rpartition("/")
-        return proposal.evaluators.get(owner, EvaluatorTable()).reading(evaluation)
-
-    return {measure: reading(measure) for measure in [deciding, *sorted(measures)]}
-
-
-def compare_replays(store: Store, cohort: ValidatedCohort, results: ReplayResults) -> Conclusion:
-    plan, proposal = cohort.plan, cohort.plan.proposal
-    if results.primary.fingerprint != plan.candidate.experiment.fingerprint:
+def conclude(question: Question, evidence: Evidence, standings: list[Standing] | None = None) -> Conclusion:
+    """`standings` are those of this evidence, where they are at hand."""
+    proposal, attempt, judge = question.proposal, evidence.candidate.attempt, question.judge
+    if attempt is None or evidence.candidate.address.key != proposal.address("candidate").key:
         raise Refusal("These replay results belong to another experiment. Materialise experiment_run onwards again.")
-    comparison = compare(
-        proposal.run,
-        plan.candidate.experiment,
-        sorted(cohort.baselines, key=lambda baseline: baseline.number),
-        results,
-        _readings(store, proposal, results),
-        proposal.options.min_comparable,
+    trials = (evidence.candidate, evidence.baseline)
+    question.traces.remember(
+        each.result for trial in trials for line in trial.replays.values() for each in line if each.result
     )
-    first, extras = results.primary.run, [*results.repeats, *filter(None, [results.control])]
+    standings = standings or judge.standings(evidence)
+    numbers = {session: baseline.number for session, baseline in judge.baselines.items()}
+    failure = any_live_tool(evidence, numbers) or stop_in_force(evidence, standings)
+    readings = question.readings(
+        evidence.scores, has_failed=bool(failure) or not any(each.comparable for each in standings)
+    )
+    retrying = Policy(proposal.options.model_copy(update={"retry": True}), question.needed, mendable=question.mendable)
+    court = Court(proposal.run, proposal.target, proposal.options, question.prospects, judge)
+    verdict = court.verdict(evidence, standings, readings, _fingerprint(proposal, attempt), retrying, failure)
+    first = attempt.first_pass
+    runs = [run for trial in trials if trial.attempt for run in trial.attempt.runs if run != first]
+    history = {"type": "history", "scope": "cohort_version" if first else "baseline", "on_miss": "fail"}
     verification = Verification(
-        id=verification_id(proposal.run, comparison.result.verification_fingerprint, first.id),
+        id=verification_id(
+            proposal.run,
+            verdict.result.verification_fingerprint,
+            attempt.note.first_run if not attempt.number and attempt.note.first_run else attempt.id,
+        ),
         run_id=proposal.run.id,
         target=proposal.target,
-        tool_policy=TOOL_POLICY,
-        experiment_id=first.experiment_id,
-        attempt=first.number,
-        attempted_at=first.created,
-        extra_experiment_run_ids=[evidence.run.id for evidence in extras],
-        dashboard_url=plan.dashboard_url,
-        result=comparison.result,
-        sessions=comparison.sessions,
+        tool_policy={"default": history, "tools": {}},
+        experiment_id=attempt.id,
+        attempt=first and first.number,
+        attempted_at=attempt.created if attempt.number or not first else first.created,
+        extra_experiment_run_ids=[run.id for run in runs],
+        dashboard_url=question.cohort.readiness.dashboard_url,
+        result=verdict.result,
+        failure=verdict.failure,
+        notices=verdict.notices,
+        question=proposal.question,
+        head=evidence.head,
+        trial_keys=[trial.address.key for trial in trials],
+        sessions=verdict.sessions,
     )
-    return Conclusion(verification=verification, excerpts=comparison.excerpts)
+    return Conclusion(verification=verification, excerpts=verdict.excerpts)
+
+
+def publish(store: Store, proposal: Proposal, conclusion: Conclusion) -> None:
+    verification = conclusion.verification
+    store.save_excerpts(verification.id, conclusion.excerpts)
+    store.save_verification(verification)
+    log_event(store, proposal.run, verification.id)
+    note_verified(store, [proposal.run.id])
+
+
+def mark_answered(store: Store, proposal: Proposal) -> None:
+    """Its report is out, so the next rerun asks for another attempt and does not resume this one."""
+    earlier = last_request(store, proposal.run.id)
+    if earlier is None or earlier.kind == proposal.kind or proposal.kind == "verify":
+        save_request(store, proposal.run.id, Request(id=proposal.request_id, kind=proposal.kind, answered=True))

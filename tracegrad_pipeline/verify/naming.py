@@ -1,23 +1,20 @@
 """Names in flags and settings that must exist. A typo here would silently change how results are read."""
 
-import difflib
 from collections.abc import Collection, Mapping, Sequence
 
 from tracegrad_pipeline.errors import InvalidInput
 from tracegrad_pipeline.model.catalog import Evaluator
+from tracegrad_pipeline.model.options import EvaluatorTable, Options
 from tracegrad_pipeline.model.session import Evaluation
 from tracegrad_pipeline.ports import VerificationBackend
-from tracegrad_pipeline.rules.fail_on import parse_rule
-from tracegrad_pipeline.rules.scoring import find_measure, measure_name
-from tracegrad_pipeline.store.settings import SETTINGS_FILE, EvaluatorTable, Options
-from tracegrad_pipeline.text import listing
+from tracegrad_pipeline.rules.scoring import find_measure
+from tracegrad_pipeline.store.settings import SETTINGS_FILE
+from tracegrad_pipeline.text import suggestion
 
 
 def _require_among(table: str, name: str, known: Collection[str]) -> None:
     if name not in known:
-        near = difflib.get_close_matches(name, known, n=1)
-        hint = f"Did you mean '{near[0]}'?" if near else f"Those that exist: {listing(known)}."
-        raise InvalidInput(f"{SETTINGS_FILE}: [{table}.{name}] names nothing in Kitaru. {hint}")
+        raise InvalidInput(f"{SETTINGS_FILE}: [{table}.{name}] names nothing in Kitaru. {suggestion(name, known)}")
 
 
 def require_known_evaluators(
@@ -32,11 +29,11 @@ def require_known_evaluators(
 def scored_measures(evaluators: Sequence[Evaluator], scores: Sequence[Evaluation]) -> set[str]:
     """Empty unless every evaluator has given a score, since only then are all the names known."""
     own = [score for score in scores if any(evaluator.gave(score) for evaluator in evaluators)]
-    return set(map(measure_name, own)) if len({score.evaluator for score in own}) == len(evaluators) else set()
+    return {score.measure for score in own} if len({score.evaluator for score in own}) == len(evaluators) else set()
 
 
 def named_measures(options: Options) -> list[str]:
-    return list(filter(None, [options.evaluation, *(parse_rule(rule).measure for rule in options.fail_on)]))
+    return list(filter(None, [options.evaluation, *(rule.measure for rule in options.rules)]))
 
 
 def require_known_measures(options: Options, tables: Mapping[str, EvaluatorTable], measures: Collection[str]) -> None:

@@ -1,54 +1,68 @@
 """Reading each session from the backend at most once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
-from tracegrad_pipeline.model.run import Cohort
+from tracegrad_pipeline.errors import NotFound
 from tracegrad_pipeline.model.session import SessionRef, Trace
-from tracegrad_pipeline.ports import Backend, Observer, VerificationBackend
+from tracegrad_pipeline.ports import Backend, Observer
 from tracegrad_pipeline.records import StoredRecord
 from tracegrad_pipeline.store.cache import Cache
 from tracegrad_pipeline.store.folder import Store
 
 
 class RecordedPrompt(StoredRecord):
-    text: str
+    parts: list[str]
 
 
-def read_traces(
-    backend: Backend,
-    store: Store,
-    sessions: Sequence[SessionRef],
-    on_read: Callable[[int], None] | None = None,
-) -> dict[str, Trace]:
-    """By session id. Deleted sessions are left out."""
-    cache = Cache(store, Trace)
-    settled = {session.id for session in sessions if not session.changeable}
-    traces = {session: trace for session in settled if (trace := cache.get(session))}
-    for recording in backend.recordings([session.id for session in sessions if session.id not in traces]):
-        trace = traces[recording.trace.session_id] = recording.trace
-        if trace.finished and trace.session_id in settled:
-            cache.put(trace.session_id, trace)
-        if on_read:
-            on_read(len(traces))
-    return traces
+class Traces:
+    """A trace holds only the hashes of its prompts, since a cohort's may not fit in memory. `prompt` finds them."""
 
+    def __init__(self, backend: Backend, store: Store) -> None:
+        self._backend = backend
+        self._traces, self._prompts = Cache(store, Trace), Cache(store, RecordedPrompt)
+        self._holders: dict[str, str] = {}
+        self.prompt = lru_cache(maxsize=64)(self._prompt)
 
-def recorded_prompt(backend: Backend, store: Store, trace: Trace) -> str:
-    """The text of a trace's first root prompt, of which the trace holds only the hash."""
-    cache, key = Cache(store, RecordedPrompt), str(trace.root_calls[0].prompt_hash)
-    if cached := cache.get(key):
-        return cached.text
-    for recording in backend.recordings([trace.session_id]):
-        text = (recording.system_prompt or "").replace("\r\n", "\n").removeprefix("\ufeff")
-        cache.put(key, RecordedPrompt(text=text))
-        return text
-    return ""
+    def remember(self, traces: Iterable[Trace]) -> None:
+        for trace in traces:
+            for call in trace.model_calls:
+                self._holders.setdefault(call.prompt_hash or "", trace.session_id)
 
+    def read(
+        self,
+        sessions: Sequence[SessionRef],
+        on_read: Callable[[int], None] | None = None,
+        *,
+        with_prompts: bool = False,
+    ) -> dict[str, Trace]:
+        """By session id. Deleted sessions are left out."""
+        settled = {session.id for session in sessions if not session.changeable}
+        traces = {session: trace for session in settled if (trace := self._traces.get(session))}
+        written: set[str] = set()
+        for recording in self._backend.recordings([session.id for session in sessions if session.id not in traces]):
+            trace = traces[recording.trace.session_id] = recording.trace
+            for prompt_hash in recording.prompts.keys() - written if with_prompts else ():
+                self._prompts.put(prompt_hash, RecordedPrompt(parts=recording.prompts[prompt_hash]))
+                written.add(prompt_hash)
+            if trace.finished and trace.session_id in settled:
+                self._traces.put(trace.session_id, trace)
+            if on_read:
+                on_read(len(traces))
+        self.remember(traces.values())
+        return traces
 
-def read_baselines(backend: VerificationBackend, store: Store, cohort: Cohort, observer: Observer) -> list[Trace]:
-    """In the order in which they will be replayed."""
-    sessions = backend.cohort_sessions(cohort)
-    traces = read_traces(
-        backend, store, sessions, lambda done: observer.progress("Reading baselines", done, len(sessions))
-    )
-    return [traces[session.id] for session in sessions if session.id in traces]
+    def baselines(self, sessions: Sequence[SessionRef], observer: Observer) -> list[Trace]:
+        traces = self.read(
+            sessions, lambda done: observer.progress("Reading baselines", done, len(sessions)), with_prompts=True
+        )
+        return [traces[session.id] for session in sessions if session.id in traces]
+
+    def _prompt(self, prompt_hash: str) -> list[str]:
+        if cached := self._prompts.get(prompt_hash):
+            return cached.parts
+        for recording in self._backend.recordings([self._holders[prompt_hash]]):
+            if prompt_hash in recording.prompts:
+                self._prompts.put(prompt_hash, RecordedPrompt(parts=recording.prompts[prompt_hash]))
+                return recording.prompts[prompt_hash]
+        raise NotFound(f"Session {self._holders[prompt_hash]} was deleted or changed as it was read. Ask again.")

@@ -1,142 +1,169 @@
-"""Reading the cohort once, and refusing a run that could not give an answer."""
+"""Reading the cohort once, and refusing a verification that could not give an answer."""
 
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
 
-from tracegrad_pipeline.errors import InvalidInput, refuse_if_any
-from tracegrad_pipeline.files import read_text
-from tracegrad_pipeline.model.session import Trace
+from tracegrad_pipeline.model.finding import Finding, finding
+from tracegrad_pipeline.model.proposal import Readiness, ValidatedCohort
+from tracegrad_pipeline.model.session import Trace, whole_prompt
+from tracegrad_pipeline.model.wording import Refused, refuse_if_any
 from tracegrad_pipeline.ports import Observer, VerificationBackend
-from tracegrad_pipeline.records import StoredRecord
-from tracegrad_pipeline.rules import cohort
-from tracegrad_pipeline.rules.cohort import Outlook
-from tracegrad_pipeline.rules.comparability import Expectation
-from tracegrad_pipeline.rules.cost import Estimate, budget_problems, estimate
-from tracegrad_pipeline.rules.history import conflicting_calls
+from tracegrad_pipeline.rules import cohort, cost, plan
+from tracegrad_pipeline.rules.attempts import run_spec_edits
+from tracegrad_pipeline.rules.cohort import EXTENDED_FRAMEWORKS, Adapter, Assessment
+from tracegrad_pipeline.rules.models import is_model
+from tracegrad_pipeline.rules.sending import distinct_prompts
 from tracegrad_pipeline.rules.stopping import recorded_pace_warning
+from tracegrad_pipeline.rules.tools import unknown_names
+from tracegrad_pipeline.sources.entry import adapter_use
+from tracegrad_pipeline.store.decisions import log_event
 from tracegrad_pipeline.store.folder import Store
-from tracegrad_pipeline.store.settings import EvaluatorTable
-from tracegrad_pipeline.text import shorten, trimmed_hash, unified_diff
+from tracegrad_pipeline.text import counted, dollars, listing, shorten, unified_diff
 from tracegrad_pipeline.verify.naming import named_measures, require_known_measures, scored_measures
-from tracegrad_pipeline.verify.preflight import Plan
-from tracegrad_pipeline.verify.proposing import Proposal
-from tracegrad_pipeline.verify.traces import read_baselines, recorded_prompt
+from tracegrad_pipeline.verify.proposing import changes_since
+from tracegrad_pipeline.verify.question import Question, rewriters_for
+from tracegrad_pipeline.verify.surveying import survey
+from tracegrad_pipeline.verify.traces import Traces
+from tracegrad_pipeline.verify.trials import Trials
 
-_FRESH_COHORT = "record a fresh cohort under today's prompt (kitaru cohort create)"
-
-
-class ValidatedCohort(StoredRecord):
-    plan: Plan
-    baselines: list[Trace]
-    outlook: Outlook
-    estimate: Estimate
-
-    def expectation(self, sent: str) -> Expectation:
-        baseline = self.plan.proposal.run.baseline
-        return Expectation(trimmed_hash(baseline), trimmed_hash(sent), conflicting_calls(self.baselines))
-
-    @property
-    def needed(self) -> int:
-        return cohort.needed_sessions(self.outlook.total, self.plan.proposal.options.min_comparable)
+_SAMPLED_SCORES = 300
+_SHORTEST_PROMPT_STRING = 30
 
 
-def _prompt_advice(backend: VerificationBackend, store: Store, validated: ValidatedCohort) -> str:
-    run, outlook = validated.plan.proposal.run, validated.outlook
-    others = [each for each in validated.baselines if outlook.incomparable.get(each.session_id) == "another_prompt"]
+def _adapter(
+    backend: VerificationBackend, store: Store, readiness: Readiness, baselines: Sequence[Trace]
+) -> Adapter | None:
+    """None when nothing shows that the version to be replayed would honour a tool policy."""
+    recorded = Counter(each.framework for each in baselines if not each.imported)
+    framework = next(iter(recorded.most_common(1)), (None,))[0]
+    if recorded and readiness.proposal.run.agent_version_id is None:
+        return Adapter(framework)
+    agent = backend.agent_version(readiness.agents["candidate"].id)
+    for witness in (each.trace for each in backend.recordings(backend.sessions_run_by(agent.id))):
+        served = any(call.outcome == "served" for call in witness.tool_calls)
+        if served or witness.framework in EXTENDED_FRAMEWORKS or witness.framework in recorded:
+            return Adapter(witness.framework, witness)
+    if use := adapter_use(agent.command, store.root / Path(agent.working_dir or ".")):
+        return Adapter(use.framework, unproven=True)
+    same_command = agent.run_spec.get("command") == readiness.agents["baseline"].run_spec.get("command")
+    return Adapter(framework, unproven=True) if recorded and same_command else None
+
+
+def _prompt_advice(validated: ValidatedCohort, traces: Traces) -> list[Finding]:
+    run, excluded = validated.proposal.run, validated.prospects.excluded
+    others = [each for each in validated.baselines if excluded.get(each.session_id) == "another_prompt"]
     commonest = cohort.commonest_prompt(others)
     if commonest is None:
-        return f"Next: {_FRESH_COHORT}."
-    example, count = commonest
-    recorded = recorded_prompt(backend, store, example)
-    diff = unified_diff(
-        run.baseline.strip(), recorded.strip(), run.prompt_file, f"recorded in session #{example.number}"
-    )
-    if not diff or (count * 2 <= len(others)):
-        step = (
-            "the prompt looks rendered per session, and one override would replace it for all. "
-            "Try its template with shadow replay: tracegrad shadow start STEP --template FILE"
-        )
-    elif example.prompt_parts > 1:
-        return f"{shorten(diff, 4000)}\n{cohort.SEVERAL_PARTS}"
-    else:
-        step = f"pass the prompt that was recorded as --prompt, or {_FRESH_COHORT}"
-    return f"{shorten(diff, 4000)}\nNext: {step}."
-
-
-def _reach_problems(backend: VerificationBackend, store: Store, validated: ValidatedCohort) -> list[str]:
-    outlook, needed = validated.outlook, validated.needed
-    if outlook.reachable >= needed:
         return []
-    causes = set(outlook.incomparable.values())
-    lines = [
-        f"At most {outlook.reachable} of {outlook.total} sessions can be compared; min_comparable asks for {needed}."
-    ]
-    lines += outlook.findings
-    if "another_prompt" in causes:
-        lines.append(_prompt_advice(backend, store, validated))
-    if "lost_conversation" in causes:
-        lines.append(
-            "Next: make a fresh cohort of first turns. If the agent rebuilds earlier turns itself, "
-            "say so in tracegrad.toml: [kitaru] restores_conversation = true"
-        )
-    if "unreadable" in causes:
-        lines.append(
-            "Next: record a fresh cohort with an adapter that shows the system prompt; see docs/your-agent.md."
-        )
-    return ["\n".join(lines)]
+    example, count = commonest
+    recorded = whole_prompt(traces.prompt(example.root_calls[0].prompt_hash or ""))
+    baseline = run.baseline if run.edits is None else "\n".join(str(edit.before) for edit in run.edits)
+    diff = unified_diff(baseline.strip(), recorded.strip(), run.baseline_name, f"recorded in session #{example.number}")
+    return [finding("prompt_per_session" if count * 2 <= len(others) else "prompt_diff", quote=shorten(diff, 4000))]
 
 
-def assess_cohort(backend: VerificationBackend, store: Store, plan: Plan, baselines: list[Trace]) -> ValidatedCohort:
-    run, options = plan.proposal.run, plan.proposal.options
-    growth = [len(run.candidate) - len(run.baseline)] * plan.missing_candidate_runs + [0] * plan.missing_control_runs
+def _cohort_problems(validated: ValidatedCohort, assessment: Assessment, traces: Traces) -> list[Finding]:
+    run, prospects, baselines = validated.proposal.run, validated.prospects, validated.baselines
+    problems = assessment.refusals()
+    if run.model and all(
+        is_model(run.model, call.model) for each in baselines for call in each.root_calls if call.model
+    ):
+        problems.append(finding("same_model", model=run.model))
+
+    def is_a_line(text: str) -> bool:
+        parts = (part for prompt in distinct_prompts(baselines) for part in traces.prompt(prompt))
+        return any(text.strip() in map(str.strip, part.splitlines()) for part in parts)
+
+    own = {edit.after for edit in run.edits or []}
+    for position, edit in enumerate(run.change.edits) if assessment.landed and not assessment.unfillable else ():
+        # A single word may stand in a prompt by chance, and be a name or a setting all the same.
+        incidental = (
+            len(str(edit.before)) < _SHORTEST_PROMPT_STRING
+            and " " not in str(edit.before).strip()
+            and not is_a_line(str(edit.before))
+        )
+        if edit.after in own and (position not in assessment.landed or incidental):
+            problems.append(finding("not_a_prompt", line=edit.after.line))
+    needed = cohort.needed_sessions(prospects.concerned, validated.proposal.options.min_comparable)
+    if not problems and prospects.usable < needed:
+        problems = [finding("out_of_reach", reachable=prospects.usable, total=prospects.total, needed=needed)]
+        problems += [each for each in cohort.announcements(prospects) if each.code == "sessions_excluded"]
+        problems += [
+            finding(each.problem, line=each.line, what=each.what) for each in list(assessment.unfillable.values())[:1]
+        ]
+        problems += _prompt_advice(validated, traces)
+        if run.edits and not assessment.landed and not assessment.unfillable:
+            problems.append(finding("not_a_prompt", line=run.edits[0].after.line))
+    return [each.model_copy(update={"facts": {"file": run.name} | each.facts}) for each in problems]
+
+
+def run_spec_problems(trials: Trials, readiness: Readiness, *, buying: bool) -> list[Finding]:
+    """What was finished before the edit stands. Anything else would mix two agents in one verification."""
+    problems = []
+    for side, follower in trials.followers.items():
+        agent = readiness.agents[side]
+        edits = run_spec_edits(follower.attempt, agent) if follower.attempt else []
+        results = (each.result for line in follower.replays.values() for each in line if each.result)
+        mixed = edits and agent.updated and any(result.created > agent.updated for result in results)
+        if edits and (buying or follower.agents_left or mixed):
+            problems.append(finding("run_spec_changed", version=agent.label, what=listing(edits), fix={"rerun": True}))
+    return problems[:1]
+
+
+def _announce(store: Store, validated: ValidatedCohort, trials: Trials, observer: Observer) -> None:
+    proposal, expected = validated.proposal, validated.estimate
+    notices = [*changes_since(store, proposal), *cohort.announcements(validated.prospects)]
+    if expected and expected.replays:
+        paid = sum(len(each.line(side).draws) for each in trials.standings() for side in trials.followers)
+        notices += [finding("reused", count=counted(paid, "replay"))] if paid else []
+        first = [order for order in plan.first_pass(trials.standings(), trials.policy()) if order.side == "baseline"]
+        if first:
+            price = cost.estimate(
+                trials.question.judge.baselines, [(order, 1.0) for order in first], validated.prospects
+            )
+            notices.append(finding("baseline_pass", count=counted(len(first), "replay"), cost=dollars(price.cost)))
+        if not validated.prospects.own_history and validated.prospects.uniform["candidate"]:
+            notices += filter(None, [recorded_pace_warning(validated.baselines, proposal.options.start_limit_seconds)])
+    for notice in notices:
+        observer.notice(notice)
+
+
+def validate_cohort(
+    backend: VerificationBackend, store: Store, readiness: Readiness, observer: Observer
+) -> tuple[ValidatedCohort, Trials]:
+    proposal, traces = readiness.proposal, Traces(backend, store)
+    options, run_id = proposal.options, proposal.run.id
+    baselines = traces.baselines(backend.cohort_sessions(proposal.target.cohort), observer)
+    adapter = _adapter(backend, store, readiness, baselines)
+    if adapter is None:
+        raise Refused([finding("no_adapter", version=readiness.agents["candidate"].label)])
+    assessment = Assessment(baselines, rewriters_for(proposal, traces.prompt), traces.prompt, adapter)
+    prospects = assessment.prospects(options, has_tool_rules=bool(proposal.tools))
     validated = ValidatedCohort(
-        plan=plan,
-        baselines=baselines,
-        outlook=cohort.assess(
-            baselines, trimmed_hash(run.baseline), restores_conversation=options.restores_conversation
-        ),
-        estimate=estimate(baselines, growth),
+        readiness=readiness, baselines=baselines, framework=adapter.framework, prospects=prospects
     )
-    refuse_if_any(
-        cohort.uncovered_tool_problems(baselines, options.instrumented_agents)
-        + ([] if options.drops_instructions else cohort.instructions_problems(baselines))
-        + ([] if options.pure_output_functions else cohort.output_function_problems(baselines))
-        + _reach_problems(backend, store, validated)
-        + budget_problems(validated.estimate, options.max_cost)
-    )
-    return validated
+    refuse_if_any(_cohort_problems(validated, assessment, traces), run_id)
 
-
-def _changes_since(store: Store, proposal: Proposal) -> list[str]:
-    """A run never changes, which surprises whoever edits a file and verifies again."""
-    run, changed = proposal.run, []
-    with suppress(InvalidInput):
-        if run.candidate_file and read_text(store.root / run.candidate_file) != run.candidate:
-            changed.append(run.candidate_file)
-    for evaluator in proposal.target.evaluators:
-        if proposal.evaluators.get(evaluator.name, EvaluatorTable()).params != evaluator.params:
-            changed.append(f"[evaluators.{evaluator.name}] params")
-    return [
-        f"Warning: {what} changed after {run.id} was made, and this verifies what it was then. "
-        "For what it is now, make a new run: tracegrad run"
-        for what in changed
+    trials = survey(backend, store, Question(validated, traces, store))
+    orders = [] if trials.live_tool else plan.forecast(trials.standings(), trials.policy())
+    expected = cost.estimate(trials.question.judge.baselines, orders, prospects)
+    validated = validated.model_copy(update={"estimate": expected})
+    if trials.live_tool:
+        log_event(store, proposal.run, None)
+        return validated, trials
+    results = [
+        each.result
+        for follower in trials.followers.values()
+        for line in follower.replays.values()
+        for each in line
+        if each.result
     ]
-
-
-def validate_cohort(backend: VerificationBackend, store: Store, plan: Plan, observer: Observer) -> ValidatedCohort:
-    baselines = read_baselines(backend, store, plan.proposal.target.cohort, observer)
-    validated = assess_cohort(backend, store, plan, baselines)
-    proposal = plan.proposal
-    names_measures = named_measures(proposal.options) or any(
-        table.evaluations for table in proposal.evaluators.values()
-    )
-    if names_measures and validated.estimate.runs:
-        scores = backend.stored_evaluations([baseline.session_id for baseline in baselines])
-        require_known_measures(
-            proposal.options, proposal.evaluators, scored_measures(proposal.target.evaluators, scores)
-        )
-    for finding in [*_changes_since(store, proposal), *validated.outlook.findings]:
-        observer.notice(finding)
-    slow = recorded_pace_warning(baselines, plan.proposal.options.start_limit_seconds)
-    if slow and validated.estimate.runs:
-        observer.notice(slow)
-    return validated
+    problems = unknown_names(proposal.tools, [*baselines, *results], readiness.agents["candidate"].tools)
+    problems += run_spec_problems(trials, readiness, buying=bool(orders))
+    refuse_if_any(problems + cost.budget_problems(expected, options.max_cost), run_id)
+    if orders and (named_measures(options) or any(table.evaluations for table in proposal.evaluators.values())):
+        scores = backend.stored_evaluations([baseline.session_id for baseline in baselines[:_SAMPLED_SCORES]])
+        require_known_measures(options, proposal.evaluators, scored_measures(proposal.target.evaluators, scores))
+    _announce(store, validated, trials, observer)
+    return validated, trials

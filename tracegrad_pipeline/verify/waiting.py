@@ -4,6 +4,15 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception_type,
+    retry_if_not_result,
+    stop_after_delay,
+    wait_exponential,
+)
+
 from tracegrad_pipeline.errors import BackendUnavailable, Refusal
 from tracegrad_pipeline.ports import Observer
 
@@ -17,34 +26,42 @@ class Patience:
     def __init__(self, seconds: float, observer: Observer) -> None:
         self._seconds = seconds
         self._observer = observer
-        self._progressed = self._checked = time.monotonic()
+        self._checked = time.monotonic()
         self._unattended_since: float | None = None
-
-    @property
-    def idle_seconds(self) -> float:
-        return time.monotonic() - self._progressed
 
     def retrying(self, action: Callable[[], Result]) -> Result:
         """`action` must be safe to repeat."""
-        lost: float | None = None
-        while True:
-            try:
-                return action()
-            except BackendUnavailable as error:
-                if lost is None:
-                    lost = time.monotonic()
-                    self._observer.notice(f"{error} Trying for up to {self._seconds:g} s.")
-                waited = time.monotonic() - lost
-                if waited >= self._seconds:
-                    raise BackendUnavailable(f"{error} {_RESUME}") from error
-                time.sleep(min(5, 0.2 + waited / 4))
 
-    def progressed(self) -> None:
-        self._progressed = self._checked = time.monotonic()
-        self._unattended_since = None
+        def announce(state: RetryCallState) -> None:
+            if state.attempt_number == 1 and state.outcome:
+                self._observer.notice(f"{state.outcome.exception()} Trying for up to {self._seconds:g} s.")
 
-    def require_workers(self, problems: Callable[[], list[str]]) -> None:
-        """Call while nothing moves; it asks the server only now and then."""
+        attempts = Retrying(
+            retry=retry_if_exception_type(BackendUnavailable),
+            stop=stop_after_delay(self._seconds),
+            wait=wait_exponential(multiplier=0.2, exp_base=1.5, max=5),
+            before_sleep=announce,
+            reraise=True,
+        )
+        try:
+            return attempts(action)
+        except BackendUnavailable as error:
+            raise BackendUnavailable(f"{error} {_RESUME}") from error
+
+    def until_moved(self, moved: Callable[[], bool], workers: Callable[[], list[str]], *, pause: float) -> None:
+        """Ask after each pause, which grows while nothing moves. `workers` says why none would move it."""
+
+        def ask() -> bool:
+            if self.retrying(moved):
+                return True
+            self._require_workers(workers)
+            return False
+
+        time.sleep(pause)
+        Retrying(retry=retry_if_not_result(bool), wait=wait_exponential(multiplier=pause, exp_base=1.05, max=2))(ask)
+        self._checked, self._unattended_since = time.monotonic(), None
+
+    def _require_workers(self, problems: Callable[[], list[str]]) -> None:
         now = time.monotonic()
         if now - self._checked < _WORKER_CHECK_SECONDS:
             return

@@ -8,8 +8,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse, Response
 
 from tracegrad_pipeline.errors import InvalidInput, TracegradError
+from tracegrad_pipeline.records import explain
 from tracegrad_pipeline.store.folder import Store
-from tracegrad_pipeline.store.settings import explain
 from tracegrad_pipeline.text import printable
 from tracegrad_pipeline.web import guard, pages, routes
 from tracegrad_pipeline.web.service import status_of

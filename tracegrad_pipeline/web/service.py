@@ -46,5 +46,5 @@ def launch(backend: ShadowBackend, store: Store, given: Mapping[str, object]) ->
     """Returns the batch's id once every sample has been attempted."""
     observer = PlainObserver()
     batch = open_batch(backend, store, read_request(store, given), observer)
-    batch_execution(store, batch.id).run(observer)
+    batch_execution(store, batch.id).run(observer=observer)
     return batch.id

@@ -2,13 +2,13 @@
 const PAGE = 100;
 const OPEN_AT_FIRST = 5;
 const { rows, sessions_url: sessionsUrl } = JSON.parse(document.getElementById("data").textContent);
-const [outcome, search, count, more] = ["outcome", "search", "count", "more"].map((id) => document.getElementById(id));
+const [show, search, count, more] = ["show", "search", "count", "more"].map((id) => document.getElementById(id));
 const body = document.querySelector("#sessions tbody");
 const headers = [...document.querySelectorAll("#sessions th")];
 let matching = [];
 let drawn = 0;
 
-rows.forEach((row, rank) => Object.assign(row, { rank, open: row.worse && rank < OPEN_AT_FIRST }));
+rows.forEach((row, rank) => Object.assign(row, { rank, open: (row.worse || row.outcome === "not scored") && rank < OPEN_AT_FIRST }));
 
 // Children are appended as nodes or text, never parsed, so recorded markup stays text.
 function element(tag, properties, ...children) {
@@ -40,39 +40,64 @@ function wordDiff(before, after) {
   return [left, right];
 }
 
-function side(title, words, explanation, sessionId) {
-  const link = sessionId ? [" · ", element("a", { href: sessionsUrl + sessionId }, "open in Kitaru")] : [];
-  return element("div", { className: "answer" },
-    element("h3", {}, title, ...link),
-    element("div", { className: "text" }, ...words),
-    element("p", { className: "quiet text" }, explanation ? `Evaluator: ${explanation}` : ""));
+function titled(title, ...children) {
+  return element("div", { className: "answer" }, element("h3", {}, ...title), ...children);
+}
+
+function text(words, className = "text") {
+  return element("div", { className }, ...words);
+}
+
+function kitaruLink(sessionId) {
+  return sessionId ? [" · ", element("a", { href: sessionsUrl + sessionId }, "open in Kitaru")] : [];
+}
+
+function toolPath(steps, otherSteps, changedTag) {
+  const items = steps.map((step) => element("li", {}, otherSteps.includes(step) ? step : element(changedTag, {}, step)));
+  return steps.length || otherSteps.length ? [element("ol", { className: "path" }, ...(items.length ? items : ["No tool was called."]))] : [];
+}
+
+function side(title, path, words, explanation, sessionId) {
+  return titled([title, ...kitaruLink(sessionId)], ...path, text(words), text([explanation ? `Evaluator: ${explanation}` : ""], "quiet text"));
+}
+
+function otherReplay({ side: which, session_id: sessionId, outcome, answer }) {
+  return titled([which === "candidate" ? "Repeat" : "Control", ` · ${outcome}`, ...kitaruLink(sessionId)], text([answer]));
 }
 
 function detail(row) {
-  const { baseline_answer: before = "", candidate_answer: after = "" } = row;
-  const [left, right] = after ? wordDiff(before, after) : [[before], []];
+  const { baseline_answer: before = "", candidate_answer: after = "", baseline_path: oldPath = [], candidate_path: newPath = [], other_replays: others = [] } = row;
+  const [left, right] = after ? wordDiff(before, after) : [[before], [row.replay_id ? "It gave no answer." : "There is no replay of this session."]];
   const facts = [
     ...(row.measures.length > 1 ? row.measures : []),
     ...(row.repeats.length > 1 ? [`repeats: ${row.repeats.join(", ")}`] : []),
     ...(row.control ? [`control: ${row.control}`] : []),
   ];
+  const compare = `${sessionsUrl}compare?${new URLSearchParams({ left: row.baseline_id, right: row.replay_id })}`;
   return element("tr", { className: "detail" }, element("td", { colSpan: headers.length },
-    element("div", { className: "answer" }, element("h3", {}, "Input"), element("div", { className: "text" }, row.question ?? "")),
+    ...(row.reason && row.outcome !== "not scored" ? [titled([`Why it ${row.outcome === "not replayed" ? "has no result" : row.outcome}`], text([row.reason]))] : []),
+    titled(["Input"], text([row.question ?? ""])),
     element("div", { className: "columns" },
-      side("Baseline", left, row.baseline_explanation, row.baseline_id),
-      side("Candidate", right, row.candidate_explanation, row.replay_id)),
-    element("p", { className: "quiet" }, facts.join(" · "))));
+      side("Baseline", toolPath(oldPath, row.replay_id ? newPath : oldPath, "del"), left, row.baseline_explanation, row.baseline_id),
+      side("Candidate", row.replay_id ? toolPath(newPath, oldPath, "ins") : [], right, row.candidate_explanation, row.replay_id)),
+    element("div", { className: "columns" }, ...others.map(otherReplay)),
+    element("p", { className: "quiet" }, ...facts.map((fact) => `${fact} · `), row.replay_id ? element("a", { href: compare }, "Compare the two in Kitaru") : "")));
+}
+
+function score(value) {
+  return value == null ? "–" : Math.abs(value) < 1e15 ? value.toFixed(2) : value.toExponential(2);
 }
 
 function draw(row) {
   const toggle = element("button", { className: "plain", ariaExpanded: row.open }, `#${row.number}`);
   const question = row.question ?? "";
+  const moved = row.behaviour && !row.summary.includes(row.behaviour) ? `\n${row.behaviour}` : "";
   const cells = [
     toggle,
     element("span", { className: `badge ${row.outcome}` }, row.outcome),
-    row.before?.toFixed(2) ?? "–",
-    row.after?.toFixed(2) ?? "–",
-    row.summary,
+    score(row.before),
+    score(row.after),
+    row.summary + moved,
     question.length > 90 ? `${question.slice(0, 90)}…` : question,
   ];
   const line = element("tr", { className: "session" }, ...cells.map((cell) => element("td", { className: typeof cell === "string" ? "text" : "" }, cell)));
@@ -80,6 +105,7 @@ function draw(row) {
     toggle.ariaExpanded = row.open = !row.open;
     if (row.open) line.after(detail(row));
     else line.nextElementSibling.remove();
+    remember({ open: rows.filter((each) => each.open).map((each) => each.number).join(".") || "none" });
   };
   body.append(line, ...(row.open ? [detail(row)] : []));
 }
@@ -92,29 +118,53 @@ function drawMore() {
 }
 
 function searchable(row) {
-  const texts = [`#${row.number}`, row.summary, row.question, row.baseline_answer, row.candidate_answer, row.candidate_explanation];
-  return (row.searchable ??= texts.join("\n").toLowerCase());
+  const texts = [
+    `#${row.number}`, row.summary, row.behaviour, row.question, row.baseline_answer, row.candidate_answer, row.baseline_explanation,
+    row.candidate_explanation, row.baseline_path, row.candidate_path, row.other_replays?.map((each) => each.answer),
+  ];
+  return (row.searchable ??= texts.flat().join("\n").toLowerCase());
+}
+
+// The address holds the view, so that Back restores it and a link shares it.
+function view() {
+  return new URLSearchParams(location.hash.slice(1));
+}
+
+function remember(changes) {
+  const kept = Object.entries({ ...Object.fromEntries(view()), ...changes }).filter(([, value]) => value);
+  history.replaceState(null, "", `#${new URLSearchParams(kept)}`);
 }
 
 function refresh() {
-  const wanted = search.value.trim().toLowerCase();
-  const chosen = (row) => !outcome.value || row.outcome === outcome.value || row[outcome.value] === true;
-  matching = rows.filter((row) => chosen(row) && (!wanted || searchable(row).includes(wanted)));
+  const { show: name = "", search: words = "", sort = "rank", descending, open } = Object.fromEntries(view());
+  show.value = [...show.options].some((option) => option.value === name) ? name : "";
+  if (search.value !== words) search.value = words;
+  if (open) {
+    const opened = new Set(open.split(".").map(Number));
+    rows.forEach((row) => (row.open = opened.has(row.number)));
+  }
+  for (const header of headers) header.ariaSort = view().get("sort") === header.dataset.key ? (descending ? "descending" : "ascending") : null;
+  rows.sort((a, b) => (a[sort] == null) - (b[sort] == null) || (descending ? -1 : 1) * ((a[sort] > b[sort]) - (a[sort] < b[sort])) || a.rank - b.rank);
+  const wanted = words.trim().toLowerCase();
+  matching = rows.filter((row) => (!show.value || row.filters.includes(show.value)) && (!wanted || searchable(row).includes(wanted)));
   body.replaceChildren();
   drawn = 0;
   drawMore();
 }
 
-for (const header of headers) {
-  header.firstElementChild.onclick = () => {
-    const direction = header.ariaSort === "ascending" ? -1 : 1;
-    headers.forEach((each) => each.removeAttribute("aria-sort"));
-    header.ariaSort = direction === 1 ? "ascending" : "descending";
-    const key = header.dataset.key;
-    rows.sort((a, b) => (a[key] == null) - (b[key] == null) || direction * ((a[key] > b[key]) - (a[key] < b[key])) || a.rank - b.rank);
-    refresh();
-  };
+function change(changes) {
+  remember(changes);
+  refresh();
 }
-outcome.onchange = search.oninput = refresh;
+
+for (const header of headers) {
+  header.firstElementChild.onclick = () => change({ sort: header.dataset.key, descending: header.ariaSort === "ascending" && "yes" });
+}
+show.onchange = () => change({ show: show.value });
+search.oninput = () => change({ search: search.value });
 more.onclick = drawMore;
+window.onhashchange = () => {
+  refresh();
+  show.scrollIntoView();
+};
 refresh();

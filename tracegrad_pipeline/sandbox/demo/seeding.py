@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tracegrad_agent.context import attach_context
 from tracegrad_pipeline.errors import TracegradError
 from tracegrad_pipeline.kitaru.shadow import KitaruShadow
 from tracegrad_pipeline.shadow.labels import Execution
@@ -35,7 +36,7 @@ def label_sessions(kitaru: KitaruShadow, sessions: list[Execution]) -> None:
     queue_id = kitaru.open_production_queue(kitaru.agent_id(AGENT), [each.session.id for each in sessions])
     for each in sessions:
         tier = "member" if each.number % 2 else "guest"
-        kitaru.attach_context(each.session.id, {"labels": {"tier": tier}, "vars": {"refund_days": 30}})
+        attach_context(each.session.id, labels={"tier": tier}, vars={"refund_days": 30})
         kitaru.mark_in_queue(
             queue_id, each.session.id, "partial" if "on its way." in as_text(each.output) else "correct"
         )

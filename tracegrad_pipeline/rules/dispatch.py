@@ -1,0 +1,143 @@
+"""What a trial sends for one session, or for a whole cohort at once.
+
+The brief is read by tracegrad-agent, which documents its fields in `tracegrad_agent.brief`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import JsonValue
+
+from tracegrad_pipeline.model.change import Edit, Text
+from tracegrad_pipeline.model.prospects import Prospects
+from tracegrad_pipeline.model.session import RecordedCall, Recording, ToolCall, Trace
+from tracegrad_pipeline.model.trial import Dispatch, Side
+from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.rules.cohort import EXTENDED_FRAMEWORKS
+from tracegrad_pipeline.rules.patterns import Matcher
+from tracegrad_pipeline.rules.sending import Rewriter, Versions, distinct_prompts, override_for
+from tracegrad_pipeline.rules.tools import Answering
+
+BRIEF_VERSION = 1
+ANY_SPEAKER = "*"
+
+
+def _trail(trace: Trace, position: int) -> str:
+    """What led up to a model call. A recorded prompt is right for a replay's call only if that was the same."""
+    if trace.framework == "langgraph":
+        return digest(sorted(call.said_hash for call in trace.model_calls[:position]), 16)
+    return digest(sorted(call.name for call in trace.tool_calls if call.turn <= position and call.outcome == "ran"), 16)
+
+
+def prompts_for(traces: Sequence[Trace], sent: Mapping[str, list[str]], *, each_call: bool) -> dict[str, JsonValue]:
+    """For each agent, the prompts of its calls in order. `sent` has the parts to send, by recorded hash."""
+    positions = {prompt: position for position, prompt in enumerate(sent)}
+    speakers: dict[str, list[JsonValue]] = {}
+    for trace in traces:
+        for position, call in enumerate(trace.model_calls):
+            speaker = ANY_SPEAKER if trace.imported else call.speaker
+            if (
+                call.prompt_hash in positions
+                and (call.root or not trace.imported)
+                and (each_call or speaker not in speakers)
+            ):
+                trail = _trail(trace, position) if each_call and not trace.imported else None
+                speakers.setdefault(speaker, []).append({"text": positions[call.prompt_hash], "after": trail})
+    return {"texts": [list[JsonValue](parts) for parts in sent.values()], "speakers": dict(speakers)}
+
+
+def script_of(calls: Sequence[RecordedCall]) -> list[JsonValue]:
+    return [
+        {
+            "name": call.name,
+            "arguments": call.arguments,
+            "asked": call.asked,
+            "result": call.result,
+            "error": call.error,
+            **call.hints,
+        }
+        for call in calls
+    ]
+
+
+@dataclass(frozen=True)
+class Dispatcher:
+    side: Side
+    rewriter: Rewriter
+    versions: Sequence[Versions]
+    usable: Sequence[Trace]
+    prospects: Prospects
+    answering: Answering
+    framework: str | None
+
+    def _literals(self, recorded: Text, version: Text) -> list[JsonValue] | None:
+        matcher = Matcher(Edit(before=recorded, after=version))
+        parts = (part for prompt in distinct_prompts(self.usable) for part in self.rewriter.parts(prompt))
+        pairs = matcher.replacements(next((part for part in parts if matcher.matched_weight(part)), ""))
+        return None if pairs is None else [new for _, new in pairs]
+
+    @cached_property
+    def _rewrites(self) -> list[JsonValue]:
+        """The worker's code may hold any version of an edited string, so each is listed."""
+        rewrites: list[JsonValue] = []
+        for each in self.versions:
+            texts = dict.fromkeys([each.recorded, each.baseline, each.candidate])
+            literals = {text: self._literals(each.recorded, text) for text in texts}
+            if wanted := literals[each.candidate if self.side == "candidate" else each.baseline]:
+                rewrites.append({"versions": [version for version in literals.values() if version], "wanted": wanted})
+        return rewrites
+
+    def _brief(self, traces: Sequence[Trace], *, each_call: bool) -> dict[str, JsonValue]:
+        change = self.rewriter.change
+        # Another agent version's prompts are part of what is tried.
+        recorded = [] if change.agent_version_id else distinct_prompts(traces)
+        sent = {prompt: self.rewriter.rewrite(prompt).after for prompt in recorded}
+        return {"version": BRIEF_VERSION, "model": change.model} | prompts_for(traces, sent, each_call=each_call)
+
+    def _override(self, trace: Trace) -> str | None:
+        return None if self.rewriter.change.agent_version_id else override_for(trace, self.rewriter.rewrite)
+
+    @cached_property
+    def for_a_run(self) -> Dispatch | None:
+        if not self.prospects.uniform[self.side] or not self.usable:
+            return None
+        override, needs = self._override(self.usable[0]), bool(self.prospects.needs)
+        briefed = (needs or override is None) and self.framework in EXTENDED_FRAMEWORKS
+        return Dispatch(
+            system_prompt=override,
+            model=self.rewriter.change.model,
+            needs_extension=needs,
+            brief=self._brief(self.usable, each_call=False) if briefed else None,
+            rewrites=self._rewrites if briefed else [],
+        )
+
+    def needs_recording(self, trace: Trace, *, again: bool) -> bool:
+        """Whether the session must be read in full. Otherwise Kitaru's own history answers it."""
+        special = trace.session_id in self.prospects.needs or trace.session_id in self.prospects.at_risk
+        return bool(again or special or trace.imported or self.answering.rules or self.answering.unordered)
+
+    def for_session(self, trace: Trace, recording: Recording | None, missed: Sequence[ToolCall]) -> Dispatch:
+        needs, brief = trace.session_id in self.prospects.needs, self._brief([trace], each_call=True)
+        asked = recording.user_prompt if recording and trace.imported and self.framework == "pydantic_ai" else None
+        if recording:
+            rules: JsonValue = {tool: rule.model_dump() for tool, rule in self.answering.rules.items()}
+            brief |= {
+                "opening": recording.opening,
+                "prompt": asked,
+                "calls": script_of(recording.calls),
+                "rules": rules,
+            }
+        static = (
+            recording and not needs and self.answering.static_answers(recording.calls, missed, imported=trace.imported)
+        )
+        extended = self.framework in EXTENDED_FRAMEWORKS
+        return Dispatch(
+            system_prompt=self._override(trace),
+            user_prompt=asked,
+            model=self.rewriter.change.model,
+            needs_extension=needs,
+            brief=brief if extended else None,
+            rewrites=self._rewrites if extended else [],
+            static=static or {},
+        )

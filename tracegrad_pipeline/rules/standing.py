@@ -1,0 +1,167 @@
+"""Where each session stands: its replays on both sides, each with what keeps it from being compared."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from tracegrad_pipeline.model.catalog import Evaluator
+from tracegrad_pipeline.model.session import Evaluation, Trace
+from tracegrad_pipeline.model.trial import Evidence, Replay, Side, Trial
+from tracegrad_pipeline.rules.comparability import Expectation, Obstacle, exclusion, obstacle, unlike_baseline_replay
+
+Scores = Mapping[str, Evaluation]
+"""By measure."""
+
+
+@dataclass(frozen=True)
+class Draw:
+    """A replay that has settled."""
+
+    replay: Replay
+    obstacle: Obstacle | None
+    scores: Scores
+    unscored: tuple[Evaluator, ...] = ()
+    """The evaluators that have given nothing for an answer that could be compared."""
+
+    @property
+    def comparable(self) -> bool:
+        return self.obstacle is None and not self.unscored
+
+    @property
+    def crashed(self) -> bool:
+        """The agent itself failed."""
+        return self.obstacle is not None and self.obstacle.kind is None and not self.replay.refused
+
+
+@dataclass(frozen=True)
+class Line:
+    """One session's replays in one trial."""
+
+    replays: Sequence[Replay]
+    draws: Sequence[Draw]
+    """Without those that were cancelled before they said anything."""
+
+    @property
+    def in_flight(self) -> int:
+        return sum(not replay.settled for replay in self.replays)
+
+    @property
+    def first(self) -> Draw | None:
+        """The earliest that can be compared; or else the latest, which says best what is still wrong."""
+        usable = (draw for draw in self.draws if draw.obstacle is None)
+        return (
+            next((draw for draw in self.draws if draw.comparable), None)
+            or next(usable, None)
+            or next(reversed(self.draws), None)
+        )
+
+
+@dataclass(frozen=True)
+class Standing:
+    recording: Trace
+    excluded: Obstacle | None
+    candidate: Line
+    baseline: Line
+    baseline_is_replayed: bool
+    recorded_scores: Scores
+    recording_unscored: tuple[Evaluator, ...]
+
+    def line(self, side: Side) -> Line:
+        return self.candidate if side == "candidate" else self.baseline
+
+    @property
+    def reference(self) -> Draw | None:
+        """The replay that stands for the baseline, where the recording cannot."""
+        return self.baseline.first if self.baseline_is_replayed else None
+
+    @property
+    def reference_scores(self) -> Scores:
+        if not self.baseline_is_replayed:
+            return self.recorded_scores
+        return self.reference.scores if self.reference else {}
+
+    @property
+    def controls(self) -> Sequence[Draw]:
+        """The baseline's replays that show how far it moves by itself."""
+        draws, reference = self.baseline.draws, self.reference
+        return draws[draws.index(reference) + 1 :] if reference else draws
+
+    @property
+    def decided(self) -> bool:
+        """Its first replays are in."""
+        return bool(self.candidate.draws and (self.baseline.draws or not self.baseline_is_replayed))
+
+    @property
+    def comparable(self) -> bool:
+        sides = [self.candidate.first, self.reference] if self.baseline_is_replayed else [self.candidate.first]
+        return all(draw is not None and draw.comparable for draw in sides) and not self.recording_unscored
+
+
+def _wasted_runs(trial: Trial, *, keep_first: bool) -> set[str]:
+    """Repeats and controls in which no replay completed. An outage says nothing, so they can be paid for again."""
+    runs = trial.attempt.runs if trial.attempt else []
+    return {run.id for run in runs[keep_first:] if not run.useful}
+
+
+class Judge:
+    """Works out each session's standing. It remembers what it found of each replay, so asking again is quick."""
+
+    def __init__(
+        self,
+        baselines: Sequence[Trace],
+        expectations: Mapping[Side, Expectation],
+        evaluators: Sequence[Evaluator],
+        *,
+        baseline_is_replayed: bool,
+    ) -> None:
+        self.baselines = {baseline.session_id: baseline for baseline in baselines}
+        self.expectations, self._baseline_is_replayed = expectations, baseline_is_replayed
+        self._evaluators = [(evaluator, evaluator.version_id) for evaluator in evaluators]
+        self._obstacles: dict[tuple[str, str | None, bool], Obstacle | None] = {}
+
+    def obstacle(self, side: Side, replay: Replay) -> Obstacle | None:
+        key = (side + replay.id + replay.baseline_id, replay.result_id, replay.answered or replay.settled)
+        if key not in self._obstacles:
+            self._obstacles[key] = obstacle(self.baselines[replay.baseline_id], replay, self.expectations[side])
+        return self._obstacles[key]
+
+    def _scores(self, evidence: Evidence, session: str | None) -> tuple[Scores, tuple[Evaluator, ...]]:
+        found = evidence.scores.get(session or "", [])
+        given = {each.evaluator_version_id for each in found}
+        return {each.measure: each for each in found}, tuple(each for each, key in self._evaluators if key not in given)
+
+    def _line(self, evidence: Evidence, side: Side, session: str, wasted: set[str], against: Draw | None) -> Line:
+        replays, draws = evidence.trial(side).replays.get(session, []), []
+        for replay in replays:
+            if replay.settled and not replay.void and (replay.answered or replay.run_id not in wasted):
+                found = self.obstacle(side, replay)
+                if found is None and against and against.obstacle is None and against.replay.result and replay.result:
+                    found = unlike_baseline_replay(against.replay.result, replay.result, self.expectations[side])
+                scores, unscored = self._scores(evidence, replay.result_id)
+                draws.append(Draw(replay, found, scores, () if found else unscored))
+        # What Kitaru's own adapter refused cost nothing, and matters only until a replay gets through.
+        return Line(replays, [draw for draw in draws if not draw.replay.refused] or draws)
+
+    def standings(self, evidence: Evidence, sessions: Sequence[str] | None = None) -> list[Standing]:
+        replayed = self._baseline_is_replayed
+        wasted = _wasted_runs(evidence.candidate, keep_first=True) | _wasted_runs(
+            evidence.baseline, keep_first=replayed
+        )
+
+        def standing(recording: Trace) -> Standing:
+            session = recording.session_id
+            cause = self.expectations["candidate"].excluded.get(session)
+            baseline = self._line(evidence, "baseline", session, wasted, None)
+            scores, unscored = self._scores(evidence, session)
+            return Standing(
+                recording=recording,
+                excluded=cause and exclusion(recording, cause),
+                candidate=self._line(
+                    evidence, "candidate", session, wasted, baseline.first if recording.imported else None
+                ),
+                baseline=baseline,
+                baseline_is_replayed=replayed,
+                recorded_scores=scores,
+                recording_unscored=() if replayed else unscored,
+            )
+
+        return [standing(self.baselines[session]) for session in (self.baselines if sessions is None else sessions)]
