@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -37,6 +38,11 @@ class Ran:
     def json(self):
         return json.loads(self.out)
 
+    @property
+    def summary(self):
+        causes = [line for line in self.out.splitlines() if re.match(r' *"(reason|kind|detail|error)":', line)]
+        return "\n".join([f"exit {self.code}", *(causes[:12] or [self.out]), self.err])
+
 
 class Project:
     def __init__(self, root, baseline=BASELINE, candidate=CANDIDATE):
@@ -61,7 +67,7 @@ class Project:
             ran = Ran(int(ending.code or 0), out.getvalue(), err.getvalue())
         finally:
             sys.stdin = real_stdin
-        assert code in (None, ran.code), ran
+        assert code in (None, ran.code), ran.summary
         return ran
 
     def spawn(self, *arguments, program="tracegrad", env=None):

@@ -28,12 +28,12 @@ def support(case):
 
 
 class Scene:
-    def __init__(self, connection, command="true", env=None):
+    def __init__(self, connection, command="true", env=None, working_dir=None):
         self.connection, self.client = connection, connection.client
         self.kitaru = KitaruShadow(connection)
         suffix = secrets.token_hex(4)
         self.agent, self.cohort, self.evaluator = f"agent-{suffix}", f"cohort-{suffix}", f"quality-{suffix}"
-        self.version_id = self.kitaru.register_agent(self.agent, command, env or {})
+        self.version_id = self.kitaru.register_agent(self.agent, command, env or {}, working_dir)
         self.agent_id = self.kitaru.agent_id(self.agent)
         self.kitaru.register_evaluator(self.evaluator, EVALUATOR_SCRIPT)
         self.sessions, self.workers = [], []

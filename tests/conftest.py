@@ -9,6 +9,7 @@ from hypothesis import settings
 from playwright.sync_api import expect
 
 from testkit.browser import open_page
+from testkit.lab import Lab
 from testkit.project import Project
 from testkit.proxy import Proxy
 from testkit.scene import Scene
@@ -111,5 +112,11 @@ def real_agent(connection, project):
 
 @pytest.fixture
 def real_worker(server, real_agent):
-    with server.worker() as worker:
+    with server.worker(module="kitaru.worker") as worker:
         yield worker
+
+
+@pytest.fixture
+def lab(server, connection, project):
+    with Lab(server, connection, project) as opened:
+        yield opened

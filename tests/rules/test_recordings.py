@@ -129,7 +129,7 @@ def test_the_baseline_alone_shows_what_needs_tracegrad_agent(name, cause):
             "improved",
         ),
         (
-            lambda result: nodes(result, "tool_call")[0]["outputs"]["payload"].update(content="other"),
+            lambda result: nodes(result, "llm_call")[1]["inputs"][0][-1].update(content="other"),
             "TOOL_HISTORY_CROSSOVER",
         ),
         (

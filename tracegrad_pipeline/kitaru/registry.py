@@ -52,11 +52,11 @@ class Registry(Catalog):
             source = ScriptPluginSource(blob_id=call(self.client.blobs.upload(script)).id, entrypoint="evaluate")
             call(evaluators.create_version(evaluator.id, EvaluatorVersionCreateRequest(source=source)))
 
-    def register_agent(self, name: str, command: str, env: Mapping[str, str]) -> str:
+    def register_agent(self, name: str, command: str, env: Mapping[str, str], working_dir: str | None = None) -> str:
         """Returns the id of the new version."""
         with suppress(Conflict):
             self.connection.call(self.client.agents.create(AgentCreateRequest(name=name)))
-        request = AgentVersionCreateRequest(run_spec=RunSpec(command=command, env=dict(env)))
+        request = AgentVersionCreateRequest(run_spec=RunSpec(command=command, env=dict(env), working_dir=working_dir))
         return str(self.connection.call(self.client.agents.create_version(self.agent(name).id, request)).id)
 
     def register_cohort(

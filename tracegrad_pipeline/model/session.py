@@ -108,6 +108,8 @@ class Stamp(Record):
 
     tools: dict[str, list[str]] | None = None
     """Each tool that the model was offered, with the names of its arguments."""
+    first_tools: list[str] | None = None
+    """Those of the first model call."""
     redacts: bool = False
     remote_conversation: bool = False
 

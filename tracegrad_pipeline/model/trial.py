@@ -19,9 +19,10 @@ ReplayStatus = Literal["pending", "evaluating", "completed", "failed", "canceled
 # Kitaru's own adapters fail on this name before any model or tool is called, and tracegrad-agent's set it aside.
 NEEDS_EXTENSION = "this-replay-needs-the-adapter-from-tracegrad_agent"
 # After these stops, asking again buys the rest. After any other, people must ask for a retry or a rerun.
-RESUMABLE = ("terminated", "failed_fast", "stock_adapter", "unfinished")
-_STOCK_REFUSALS = re.compile(
-    f"{NEEDS_EXTENSION}|Tool policy 'llm' is not supported|default must be passthrough"
+RESUMABLE = ("terminated", "failed_fast", "adapter_refused", "unfinished")
+STOPPED_IN_TIME = "tracegrad-agent stopped this replay before the first model call:"
+_REFUSALS = re.compile(
+    f"{NEEDS_EXTENSION}|{STOPPED_IN_TIME}|Tool policy 'llm' is not supported|default must be passthrough"
     "|does not support '(override_|substitute_tool_result)"
 )
 
@@ -157,9 +158,9 @@ class Replay(Record):
 
     @property
     def refused(self) -> bool:
-        """Kitaru's own adapter met a replay that needs tracegrad-agent, and nothing was spent."""
+        """The adapter could not do what the replay needs, and said so before anything was spent."""
         errors = f"{self.error} {self.result and self.result.error}"
-        return self.status == "failed" and bool(_STOCK_REFUSALS.search(errors))
+        return self.status == "failed" and bool(_REFUSALS.search(errors))
 
 
 class Trial(Record):

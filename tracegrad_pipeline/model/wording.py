@@ -146,8 +146,8 @@ _WORDS = {
     "live_tool_in_control": "In the control: a tool was reached in session #{session}: {quote}.",
     "doomed": "Cancelled: none of the first {count} replays could be compared ({quote}). "
     "{ask[keep_going]} turns this rule off, and {ask[retry]} takes up the rest.",
-    "stock_adapter": "Kitaru's own adapter cannot replay this agent, and nothing was spent on those replays ({quote}). "
-    "Once the import is changed, ask again.",
+    "adapter_refused": "The agent cannot be replayed as it is, and nothing was spent on those replays: {quote}. "
+    "Once that is changed, ask again.",
     "adapter_missing": "Stopped: the first replay recorded no session ({quote}). "
     "Until one does, nothing shows that the "
     "agent honours the tool policy.",

@@ -72,7 +72,8 @@ def _risk(baseline: Trace, conflicts: frozenset[str]) -> Risk | None:
 def _one_prompt_each(baselines: Sequence[Trace]) -> bool:
     prompts: defaultdict[str, set[str | None]] = defaultdict(set)
     for call in (call for baseline in baselines for call in baseline.model_calls):
-        prompts[call.speaker].add(call.prompt_hash)
+        # A prompt that quotes an answer is another one in each replay.
+        prompts[call.speaker] |= {call.prompt_hash, None if call.quotes else call.prompt_hash}
     return all(len(hashes) == 1 for hashes in prompts.values())
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from tracegrad_pipeline.model.change import Change
 from tracegrad_pipeline.model.prospects import Exclusion, Need
 from tracegrad_pipeline.model.session import ModelCall, ToolCall, Trace, result_hash
-from tracegrad_pipeline.model.trial import Replay
+from tracegrad_pipeline.model.trial import STOPPED_IN_TIME, Replay
 from tracegrad_pipeline.model.verdict import DivergenceKind
 from tracegrad_pipeline.model.wording import CAUSES, import_to_change
 from tracegrad_pipeline.rules.behaviour import differing_arguments, nearest_call
@@ -172,6 +172,11 @@ def _first_input(pair: Pair) -> str | None:
     # An import is in another format. Its baseline side is a replay too, and starts from the same inputs.
     if baseline.imported:
         return None
+    tools = [
+        set(each.stamp.first_tools) for each in (baseline, result) if each.stamp and each.stamp.first_tools is not None
+    ]
+    if len(tools) == 2 and tools[0] != tools[1] and not pair.expected.change.agent_version_id:
+        return f"the model was not offered the same tools: they differ in {listing(tools[0] ^ tools[1])}"
     before, after = baseline.root_calls[0], result.root_calls[0]
     if before.inputs_hash is None or after.inputs_hash is None:
         return "the first model call's messages were not recorded whole"
@@ -268,6 +273,8 @@ def _failure(baseline: Trace, replay: Replay, expected: Expectation) -> Obstacle
         return Obstacle(
             None, error or ("cancelled, or expired before it started" if replay.void else "no result session")
         )
+    if STOPPED_IN_TIME in (error or ""):
+        return Obstacle(None, (error or "").partition(STOPPED_IN_TIME)[2].strip())
     advice = import_to_change((result and result.framework) or baseline.framework)
     if replay.needs_extension and (need := expected.needs.get(baseline.session_id)):
         return Obstacle("NEEDS_TRACEGRAD_AGENT", f"the session {CAUSES[need]}. {advice}")

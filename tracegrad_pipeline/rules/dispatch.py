@@ -93,7 +93,17 @@ class Dispatcher:
         # Another agent version's prompts are part of what is tried.
         recorded = [] if change.agent_version_id else distinct_prompts(traces)
         sent = {prompt: self.rewriter.rewrite(prompt).after for prompt in recorded}
-        return {"version": BRIEF_VERSION, "model": change.model} | prompts_for(traces, sent, each_call=each_call)
+        lines = {line for prompt in recorded for part in self.rewriter.parts(prompt) for line in part.splitlines()}
+        asked_for = {call.requested_model for trace in traces for call in trace.root_calls if change.model}
+        return {
+            "version": BRIEF_VERSION,
+            "model": change.model,
+            "replaces": list[JsonValue](sorted(filter(None, asked_for))),
+            "was": list[JsonValue](
+                sorted(lines - {line for parts in sent.values() for part in parts for line in part.splitlines()})
+            ),
+            **prompts_for(traces, sent, each_call=each_call),
+        }
 
     def _override(self, trace: Trace) -> str | None:
         return None if self.rewriter.change.agent_version_id else override_for(trace, self.rewriter.rewrite)

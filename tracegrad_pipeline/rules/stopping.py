@@ -80,7 +80,7 @@ class Tripwire:
                 causes = Counter(f"{each.kind or 'failed'}: {each.detail}" for each, _ in seen.values() if each)
                 cause = causes.most_common(1)[0][0].removeprefix("failed: ")
                 if all(refused for _, refused in seen.values()):
-                    return finding("stock_adapter", quote=cause)
+                    return finding("adapter_refused", quote=cause)
                 return finding("doomed", count=DOOM_SAMPLE, quote=cause, fix={"rerun": True})
         return None
 

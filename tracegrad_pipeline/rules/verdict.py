@@ -79,7 +79,7 @@ def _shortfall(outcomes: Sequence[SessionOutcome], needed: int, *, scored: bool)
         return None
     refused = [each.shown.detail for each in outcomes if each.shown.draw and each.shown.draw.replay.refused]
     if refused and compared + len(refused) >= needed:
-        return finding("stock_adapter", quote=refused[0] or "")
+        return finding("adapter_refused", quote=refused[0] or "")
     return finding("too_few", compared=compared, total=len(outcomes), needed=needed, fix={"rerun": True})
 
 

@@ -62,7 +62,9 @@ class KitaruServer:
         self.service.stop()
 
     @contextmanager
-    def worker(self, concurrency: int = 3, only_agent_version: str | None = None) -> Iterator[Service]:
+    def worker(
+        self, concurrency: int = 3, only_agent_version: str | None = None, module: str = "tracegrad_agent.worker"
+    ) -> Iterator[Service]:
         log = self.folder / f"worker-{secrets.token_hex(4)}.log"
         settings = {
             "CONCURRENCY": str(concurrency),
@@ -76,7 +78,7 @@ class KitaruServer:
             claims = [{"kind": "agent", "agent_version_id": only_agent_version}, {"kind": "evaluator"}]
             settings["SCOPE"] = json.dumps({"claims": claims})
         worker = Service(
-            [sys.executable, "-m", "kitaru.worker"],
+            [sys.executable, "-m", module],
             log=log,
             env=self.environment() | {f"KITARU_WORKER_{name}": value for name, value in settings.items()},
         )

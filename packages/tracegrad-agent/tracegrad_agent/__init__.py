@@ -1,1 +1,5 @@
-"""What runs beside your agent, so that tracegrad can verify it. This file imports nothing."""
+"""What runs beside your agent: Kitaru's adapters, extended so that tracegrad can verify it, and a quicker worker."""
+
+from tracegrad_agent.safety import safe_in_replay
+
+__all__ = ["safe_in_replay"]

@@ -1,10 +1,7 @@
 """Attach to a production session what shadow replay needs to rebuild its prompt. Adapters take no metadata."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from datetime import datetime
-from typing import TypeVar
 from uuid import UUID
 
 from kitaru.api_models.v1.agent import AgentListParams
@@ -14,19 +11,9 @@ from kitaru.api_models.v1.session import SessionDetailResponse, SessionListParam
 from kitaru.client import KitaruAPIClient
 from pydantic import JsonValue
 
+from tracegrad_agent.client import ask
+
 __all__ = ["attach_context", "find_session"]
-
-Result = TypeVar("Result")
-
-
-def _ask(request: Callable[[KitaruAPIClient], Awaitable[Result]]) -> Result:
-    async def ask() -> Result:
-        async with KitaruAPIClient() as client:
-            return await request(client.with_options(consistency="strong"))
-
-    # On a thread of its own, since the agent's may already run an event loop.
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, ask()).result()
 
 
 def find_session(agent: str, *, inputs: JsonValue, since: datetime) -> str:
@@ -51,7 +38,7 @@ def find_session(agent: str, *, inputs: JsonValue, since: datetime) -> str:
             if isinstance(each, SessionDetailResponse) and each.inputs == inputs
         ]
 
-    found = _ask(matching)
+    found = ask(matching)
     if len(found) != 1:
         raise LookupError(f"{len(found)} sessions of '{agent}' have these inputs since {since}; exactly one must.")
     return found[0]
@@ -71,4 +58,4 @@ def attach_context(
     context: dict[str, JsonValue] = {name: dict(table) for name, table in tables.items() if table is not None}
     context |= {name: text for name, text in {"run_id": run_id, "template": template}.items() if text is not None}
     request = ManualAnnotationCreateRequest(session_id=UUID(str(session_id)), value={"tracegrad": context})
-    _ask(lambda client: client.annotations.create(request))
+    ask(lambda client: client.annotations.create(request))

@@ -179,7 +179,8 @@ class Calls:
             provider_side=bool(attributes.get("provider_native")),
         )
         answer, hints = reader.answer_for(node, seen)
-        rich = error is None and reader.is_rich(node, seen)
+        hints |= {"key_order": attributes["key_order"]} if "key_order" in attributes else {}
+        rich = error is None and ("key_order" in hints or reader.is_rich(node, seen))
         return call, RecordedCall(name, arguments, other, answer, error, hints), rich
 
     def without_nodes(self) -> Iterator[ToolCall]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from functools import cached_property
 
 from kitaru.api_models.v1.session_node import NodeStatus, NodeType
@@ -57,6 +58,14 @@ def _answers(node: Node) -> list[dict[str, JsonValue]]:
     return [fields(generation.get("message")) for generation in generations]
 
 
+def _tool_calls_by_message(value: JsonValue) -> Iterator[tuple[JsonValue, JsonValue]]:
+    if isinstance(value, dict) and value.get("type") == "ai":
+        yield value.get("id"), value.get("tool_calls")
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _tool_calls_by_message(item)
+
+
 def _without_call_ids(value: JsonValue) -> JsonValue:
     if isinstance(value, list):
         return [_without_call_ids(item) for item in value]
@@ -89,6 +98,12 @@ class LangGraphReader(Reader):
         steps = [node for node in self.of_type(NodeType.SPAN) if len(self.ancestors(node)) == 1]
         states: list[JsonValue] = [*(node.inputs for node in steps if node.name != "__start__"), self.session.inputs]
         return states[0]
+
+    @cached_property
+    def _tool_calls(self) -> dict[str, JsonValue]:
+        """By message id. A model call's own outputs lack them, so they are read from the step that returned it."""
+        outputs: JsonValue = [node.outputs for node in self.of_type(NodeType.SPAN)]
+        return {str(message): calls for message, calls in _tool_calls_by_message(outputs) if message and calls}
 
     def _in_own_span(self, node: Node, span: str) -> bool:
         names = [each.name for each in self.ancestors(node)[1:]]
@@ -150,12 +165,10 @@ class LangGraphReader(Reader):
         answer = next(iter(_answers(node)), {})
         content = answer.get("content")
         blocks = content if isinstance(content, list) else [content]
+        calls = fields(node.attributes).get("tool_calls") or self._tool_calls.get(str(answer.get("id")))
         return Said(
             "".join(text_of([block]) or "" for block in blocks),
-            [
-                Asked(str(call.get("id")), str(call.get("name")), call.get("args"))
-                for call in objects(answer.get("tool_calls"))
-            ],
+            [Asked(str(call.get("id")), str(call.get("name")), call.get("args")) for call in objects(calls)],
         )
 
     def provider_side_tools(self, node: Node) -> list[str]:

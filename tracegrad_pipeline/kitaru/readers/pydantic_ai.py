@@ -93,7 +93,7 @@ class PydanticAIReader(Reader):
         return _is_rich(node.outputs)
 
     def answer_for(self, node: Node, seen: Sent | None) -> tuple[JsonValue, dict[str, JsonValue]]:
-        hints = {name: value for name, value in fields(node.attributes).items() if name == "key_order"}
+        hints: dict[str, JsonValue] = {}
         if seen and seen.failed:
             kinds = {part.get("tool_call_id"): part.get("part_kind") for each in self.nodes for part in _parts(each)}
             hints |= {"told": seen.content, "retry": kinds.get(seen.call_id) == "retry-prompt"}

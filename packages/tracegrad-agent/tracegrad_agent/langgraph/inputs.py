@@ -1,0 +1,42 @@
+"""The state that a replayed graph starts from."""
+
+from typing import Any
+
+from langchain_core.messages import HumanMessage, convert_to_messages, messages_from_dict
+
+from tracegrad_agent.brief import Json
+from tracegrad_agent.replay import Replay
+
+_MESSAGE_TYPES = ("human", "ai", "system", "tool")
+
+
+def revived(value: Json) -> Any:
+    """With each recorded message as a message again."""
+    if isinstance(value, list):
+        return list(map(revived, value))
+    if not isinstance(value, dict):
+        return value
+    if value.get("type") in _MESSAGE_TYPES and {"content", "additional_kwargs"} <= value.keys():
+        return messages_from_dict([{"type": value["type"], "data": value}])[0]
+    return {name: revived(item) for name, item in value.items()}
+
+
+def _imported(last_turn: Json, earlier: list[Json]) -> Json:
+    state = last_turn if isinstance(last_turn, dict) else {"messages": [{"role": "user", "content": last_turn}]}
+    # A turn that holds several messages has brought its own history.
+    return state | {"messages": earlier + state["messages"]} if len(state.get("messages", ())) == 1 else state
+
+
+def starting_input(recorded: Json, replay: Replay) -> Any:
+    last_turn = replay.opening("imported")
+    state = revived(
+        replay.opening("state") or recorded if last_turn is None else _imported(last_turn, replay.opening("earlier"))
+    )
+    if replay.override.prompt and isinstance(state, dict) and "messages" in state:
+        messages = convert_to_messages(
+            state["messages"] if isinstance(state["messages"], list) else [state["messages"]]
+        )
+        last = max((at for at, each in enumerate(messages) if isinstance(each, HumanMessage)), default=len(messages))
+        messages[last : last + 1] = [HumanMessage(replay.override.prompt)]
+        return state | {"messages": messages}
+    return state

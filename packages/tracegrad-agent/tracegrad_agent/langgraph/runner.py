@@ -1,0 +1,70 @@
+"""The wrapper that people put around their graph."""
+
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import kitaru_langgraph
+from kitaru_langgraph.agent import InputT, OutputT
+from kitaru_langgraph.recording import InvocationRecorder
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
+
+from tracegrad_agent.langgraph.inputs import starting_input
+from tracegrad_agent.langgraph.invocation import Invocation, Listener
+from tracegrad_agent.langgraph.memory import keep_memory_apart
+from tracegrad_agent.langgraph.models import intercept_models
+from tracegrad_agent.langgraph.tools import intercept_tools
+from tracegrad_agent.notary import Notary
+from tracegrad_agent.replay import Replay, in_a_replay, is_nested, the_run
+
+
+class KitaruGraphRunner(kitaru_langgraph.KitaruGraphRunner[InputT, OutputT]):
+    """It takes what Kitaru's class takes. Outside a replay it only records."""
+
+    if not TYPE_CHECKING:  # So that editors go on showing Kitaru's own signature.
+
+        @wraps(kitaru_langgraph.KitaruGraphRunner.__init__)
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs)
+            self._extend()
+
+    def _extend(self) -> None:
+        if in_a_replay():
+            # A graph has no one place where its models and tools could be wrapped, so their classes are.
+            intercept_models()
+            intercept_tools()
+            keep_memory_apart()
+
+    def invoke(self, input: InputT, config: RunnableConfig | None = None, **kwargs: Any) -> OutputT:
+        if is_nested():
+            return self.graph.invoke(input, config, **kwargs)
+        with the_run():
+            return super().invoke(input, config, **kwargs)
+
+    async def ainvoke(self, input: InputT, config: RunnableConfig | None = None, **kwargs: Any) -> OutputT:
+        if is_nested():
+            return await self.graph.ainvoke(input, config, **kwargs)
+        with the_run():
+            return await super().ainvoke(input, config, **kwargs)
+
+    def _preflight(self, recorder: InvocationRecorder) -> None:
+        replay = Replay.begin(recorder.replay, prompts_quote_answers=True)
+        if replay is None or (replay.override.system_prompt and self._middleware is None):
+            # Without a brief, nothing says which node of a hand-built graph an override is meant for.
+            return super()._preflight(recorder)
+        recorder.effective_input = starting_input(recorder.effective_input, replay)
+        # Of the override, Kitaru's middleware is left the part that it does well.
+        recorder.override, recorder.replay = replay.override.model_copy(update={"model": None, "prompt": None}), None
+        return None
+
+    def _merge_config(
+        self, config: RunnableConfig | None, recorder: InvocationRecorder, *, bridge: Any
+    ) -> RunnableConfig:
+        notary = Notary(recorder.client)
+        notary.stamp["redacts"] = recorder.policy.redactor is not None
+        listener = Listener(notary, recorder.policy)
+        if Replay.current:
+            notary.holds_spans = Replay.current.guarded
+            Invocation.current = Invocation(Replay.current, recorder, notary, listener)
+        # Ahead of Kitaru's callback, which may send a node as soon as it ends.
+        return super()._merge_config(merge_configs(config, {"callbacks": [listener]}), recorder, bridge=bridge)

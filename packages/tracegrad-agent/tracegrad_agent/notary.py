@@ -1,0 +1,61 @@
+"""Adding to what Kitaru's adapter records, on its way to the server: the stamp, and what we know of a node."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+from uuid import UUID
+
+from kitaru.api_models.v1.session import SessionUpdateRequest
+from kitaru.api_models.v1.session_node import NodeStatus, NodeType, SessionNodeBatchRequest, SessionNodeCreateRequest
+from kitaru.client import KitaruAPIClient
+
+from tracegrad_agent.brief import Json
+
+_BATCH = 100
+
+
+class Notary:
+    def __init__(self, client: KitaruAPIClient) -> None:
+        """The client is one session's own."""
+        self.stamp: dict[str, Json] = {}
+        """tracegrad reads it as proof that the session ran through this package."""
+        self.holds_spans = False
+        """Send a graph's spans with its calls, and not in two requests each, which is most of a replay's load."""
+        self._notes: dict[str, tuple[Mapping[str, Json], str | None]] = {}
+        self._waiting: list[SessionNodeCreateRequest] = []
+        sessions: Any = client.sessions
+        self._update, self._ingest = sessions.update, sessions.ingest_nodes
+        sessions.update, sessions.ingest_nodes = self._stamped, self._noted
+
+    def offered(self, tools: Iterable[tuple[str, Mapping[str, Json]]]) -> None:
+        """The tools of one model call, each with the schema of its arguments."""
+        arguments = {name: list(schema.get("properties", {})) for name, schema in tools}
+        self.stamp.setdefault("first_tools", sorted(arguments))
+        self.stamp.setdefault("tools", {}).update(arguments)
+
+    def note(self, node_id: str, attributes: Mapping[str, Json], error: str | None = None) -> None:
+        self._notes[node_id] = attributes, error
+
+    def add(self, node: SessionNodeCreateRequest) -> None:
+        """From any thread. It goes with the adapter's next batch."""
+        self._waiting.append(node)
+
+    def _amended(self, node: SessionNodeCreateRequest) -> SessionNodeCreateRequest:
+        attributes, error = self._notes.get(node.external_id, ({}, None))
+        failure = {"status": NodeStatus.FAILED, "error": error, "outputs": None} if error else {}
+        return node.model_copy(update={"attributes": {**(node.attributes or {}), **attributes}} | failure)
+
+    async def _noted(self, session_id: UUID, batch: SessionNodeBatchRequest) -> None:
+        if self.holds_spans and all(
+            node.node_type is NodeType.SPAN and node.parent_external_id for node in batch.nodes
+        ):
+            self._waiting += batch.nodes
+            return
+        waiting = [self._waiting.pop(0) for _ in range(len(self._waiting))]
+        # A span keeps its first place, ahead of its children, and its latest state.
+        nodes = list({node.external_id: self._amended(node) for node in [*waiting, *batch.nodes]}.values())
+        for start in range(0, len(nodes), _BATCH):
+            await self._ingest(session_id, SessionNodeBatchRequest(nodes=nodes[start : start + _BATCH]))
+
+    async def _stamped(self, session_id: UUID, request: SessionUpdateRequest) -> Any:
+        metadata = {**(request.metadata or {}), "tracegrad_agent": self.stamp}
+        return await self._update(session_id, request.model_copy(update={"metadata": metadata}))

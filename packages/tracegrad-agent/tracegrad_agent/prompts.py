@@ -1,0 +1,105 @@
+"""Which prompt each model call of a replay is sent.
+
+The agent renders a prompt from today's world. What is wanted is the recorded one with the edit made, for as long as
+the replay goes the way that the recording went.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from tracegrad_agent.brief import ANY_SPEAKER, Brief
+from tracegrad_agent.safety import Stopped
+
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?")
+_TELLING_WORDS = 5
+
+
+def _positions(literals: Sequence[str], text: str) -> list[int] | None:
+    positions, start = [], 0
+    for index, literal in enumerate(literals):
+        found = len(text) if index and not literal and index == len(literals) - 1 else text.find(literal, start)
+        if found < 0:
+            return None
+        positions.append(found)
+        start = found + len(literal)
+    return positions
+
+
+def rewritten(text: str, versions: Sequence[Sequence[str]], wanted: Sequence[str]) -> str:
+    """Each version is a string's fixed texts, between its values. When one is part of another, the longer counts."""
+    for version in sorted(versions, key=lambda each: -sum(map(len, each))):
+        if positions := _positions(version, text):
+            for position, old, new in reversed(list(zip(positions, version, wanted, strict=True))):
+                text = text[:position] + new + text[position + len(old) :]
+            break
+    return text
+
+
+def _at_the_recorded_time(text: str, recorded: str) -> str:
+    today = tuple(f"{datetime.now(UTC).astimezone(zone):%Y-%m-%d}" for zone in (UTC, None))
+    moments = _MOMENT.findall(recorded)
+    if len(moments) != len(_MOMENT.findall(text)):
+        return text
+    then = iter(moments)
+    return _MOMENT.sub(lambda now: (next(then), now[0])[not now[0].startswith(today)], text)
+
+
+def _share_a_phrase(first: str, second: str) -> bool:
+    sides = [first.split(), second.split()]
+    length = min(_TELLING_WORDS, *(len(words) // 4 for words in sides))
+    ours, theirs = ({tuple(words[at : at + length]) for at in range(len(words) - length + 1)} for words in sides)
+    return bool(ours & theirs)
+
+
+class Prompts:
+    def __init__(self, brief: Brief, *, prompts_quote_answers: bool) -> None:
+        """In a graph, a prompt often holds what an earlier node answered. Elsewhere it holds what a tool stored."""
+        self._brief, self._quoting = brief, prompts_quote_answers
+        self._calls: Counter[tuple[str, str | None]] = Counter()
+        self._turns: Counter[str] = Counter()
+        self._latest: dict[str, tuple[list[str], list[str]]] = {}
+        self._first_speaker: str | None = None
+
+    def edited(self, live: Sequence[str]) -> list[str]:
+        parts = list(live)
+        for rewrite in self._brief.rewrites:
+            parts = [rewritten(part, rewrite["versions"], rewrite["wanted"]) for part in parts]
+        return parts
+
+    def _require_the_same_agent(self, live: Sequence[str], recorded: Sequence[str]) -> None:
+        if not _share_a_phrase("\n".join(self.edited(live)), "\n".join([*recorded, *self._brief.was])):
+            raise Stopped(
+                "the agent that it reached first has nothing of the recorded prompt, so it seems to be another one. "
+                "Register a command that runs only the agent which recorded these sessions",
+                spent=False,
+            )
+
+    def choose(self, speaker: str, live: Sequence[str], trail: str) -> list[str]:
+        """`trail` is a hash of what has led up to this call."""
+        brief, first = self._brief, self._first_speaker is None
+        self._first_speaker = speaker if first else self._first_speaker
+        calls = brief.speakers.get(speaker) or brief.speakers.get(
+            ANY_SPEAKER if speaker == self._first_speaker else speaker
+        )
+        if not calls:
+            return self.edited(live)
+        recorded = brief.texts[calls[min(self._turns[speaker], len(calls) - 1)]["text"]]
+        self._turns[speaker] += 1
+        if first:
+            self._require_the_same_agent(live, recorded)
+        timeless, latest = [_MOMENT.sub("", part) for part in live], self._latest.get(speaker)
+        if alike := [call for call in calls if call["after"] in (None, trail)]:
+            key = speaker, alike[0]["after"]
+            chosen = brief.texts[alike[min(self._calls[key], len(alike) - 1)]["text"]]
+            self._calls[key] += 1
+        elif latest and latest[0] == timeless:
+            chosen = latest[1]
+        elif latest is None and not self._quoting:
+            chosen = recorded
+        else:
+            edited = self.edited(live)
+            chosen = list(map(_at_the_recorded_time, edited, recorded)) if len(edited) == len(recorded) else edited
+        self._latest[speaker] = timeless, chosen
+        return chosen

@@ -1,0 +1,46 @@
+"""The wrapper that people put around their agent."""
+
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from dataclasses import fields
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import kitaru_pydantic_ai
+from kitaru_pydantic_ai.agent import AgentDepsT, OutputDataT
+from pydantic_ai import AgentRun
+
+from tracegrad_agent.pydantic_ai.capability import Capability
+from tracegrad_agent.pydantic_ai.guards import guard_other_agents, output_code
+from tracegrad_agent.replay import in_a_replay, is_nested, the_run
+
+
+class KitaruAgent(kitaru_pydantic_ai.KitaruAgent[AgentDepsT, OutputDataT]):
+    """It takes what Kitaru's class takes. Outside a replay it only records."""
+
+    _capability: Capability
+
+    if not TYPE_CHECKING:  # So that editors go on showing Kitaru's own signature.
+
+        @wraps(kitaru_pydantic_ai.KitaruAgent.__init__)
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs)
+            self._extend()
+
+    def _extend(self) -> None:
+        stock = self._capability
+        self._capability = Capability(**{each.name: getattr(stock, each.name) for each in fields(stock) if each.init})
+        if in_a_replay():
+            guard_other_agents()
+
+    @asynccontextmanager
+    async def iter(self, *args: Any, **kwargs: Any) -> AsyncGenerator[AgentRun[Any, Any]]:
+        if is_nested():
+            async with self.wrapped.iter(*args, **kwargs) as run:
+                yield run
+            return
+        if in_a_replay():
+            self._capability.output_code = output_code(self.wrapped, kwargs.get("output_type"))
+        with the_run():
+            async with super().iter(*args, **kwargs) as run:
+                yield run

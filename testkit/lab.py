@@ -1,0 +1,103 @@
+"""An agent in a git repository, with its real framework, adapter and worker. Only its model is scripted."""
+
+import csv
+import io
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from testkit.endpoint import Endpoint
+from testkit.scene import Scene
+from tracegrad_pipeline.text import unified_diff
+
+AGENTS = Path(__file__).parents[1] / "tests/agent/shapes"
+OLD, NEW = "Look up the order", "Look up and cite the order"
+
+
+def sorted_requests(requests, *edits):
+    texts = [json.dumps(each, indent=1, sort_keys=True) for each in requests]
+    for old, new in edits:
+        texts = [text.replace(old, new) for text in texts]
+    return sorted(texts)
+
+
+class Lab(ExitStack):
+    def __init__(self, server, connection, project):
+        super().__init__()
+        self.server, self.connection, self.project = server, connection, project
+        self.endpoint, self.source = Endpoint(), project.root / "agent.py"
+        self.callback(self.endpoint.close)
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+        subprocess.run(["git", *identity, *arguments], cwd=self.project.root, check=True, capture_output=True)
+
+    def install(self, name, shape=""):
+        shutil.copy(AGENTS / f"{name}.py", self.source)
+        shutil.copy(AGENTS / "world.py", self.project.root)
+        self.git("init", "-b", "main")
+        self.git("add", "agent.py")
+        self.git("commit", "-m", "The agent")
+        self.env = self.endpoint.env | {"SHAPE": shape}
+        self.scene = Scene(self.connection, shlex.join([sys.executable, "agent.py"]), self.env, str(self.project.root))
+        self.enter_context(self.server.worker(only_agent_version=self.scene.version_id))
+        self.callback(self.scene.close)
+        self.callback(self._forget_workers)
+        return self
+
+    def _forget_workers(self):
+        workers = self.connection.client.workers
+        for worker in self.connection.all(workers.iter()):
+            self.connection.call(workers.delete(worker.id))
+
+    def import_from(self, adapter):
+        """Switch the agent's one import, to Kitaru's own adapter ("kitaru_") or to ours ("tracegrad_agent.")."""
+        other = "kitaru_" if adapter != "kitaru_" else "tracegrad_agent."
+        self.source.write_text(self.source.read_text().replace(f"from {other}", f"from {adapter}"))
+        self.git("commit", "--allow-empty", "-am", "Another adapter")
+
+    def record(self, *questions):
+        """Then the world moves on: the tools' log is emptied, and the day, the customer and the stock all change."""
+        production = {"VERSION": self.scene.version_id, "QUESTIONS": json.dumps(questions)}
+        subprocess.run(
+            [sys.executable, "agent.py"], cwd=self.project.root, env=os.environ | self.env | production, check=True
+        )
+        self.recorded = self.endpoint.take()
+        self.scene.sessions = [
+            each.session.id for each in next(self.scene.kitaru.production(self.scene.agent_id, None))
+        ][::-1]
+        (self.project.root / "world.log").write_text("")
+        return self
+
+    def edit(self, old=OLD, new=NEW):
+        assert old in self.source.read_text()
+        self.source.write_text(self.source.read_text().replace(old, new))
+
+    def verify(self, *more, change=("--candidate", "agent.py", "--base", "main"), code=0):
+        sessions = ("--agent", self.scene.agent, "--evaluator", self.scene.evaluator)
+        return self.project.verify(*change, *sessions, *more, code=code)
+
+    @property
+    def rows(self):
+        rows = csv.DictReader(io.StringIO(self.project("report", "--format", "csv").out))
+        return sorted(rows, key=lambda row: int(row["number"]))
+
+    @property
+    def outcomes(self):
+        return [f"{row['kind']}: {row['detail']}" if row["detail"] else row["outcome"] for row in self.rows]
+
+    @property
+    def effects(self):
+        """What the agent has done to the world since it was recorded."""
+        return (self.project.root / "world.log").read_text().split()
+
+    def assert_faithful(self, *edits, only=lambda request: True):
+        wanted = sorted_requests(filter(only, self.recorded), *edits or [(OLD, NEW)])
+        sent = sorted_requests(self.endpoint.take())
+        assert sent == wanted, unified_diff("\n".join(wanted), "\n".join(sent), "wanted", "sent")
+        assert self.effects == [], self.effects

@@ -1,0 +1,49 @@
+"""OpenAI Agents through the real framework, adapter and worker. Only the model is scripted."""
+
+import pytest
+
+from testkit.endpoint import Asked
+
+HANDOFF, ORDER = "transfer_to_orders {}", 'get_order {"order": 1}'
+QUESTIONS = [
+    f"1: {ORDER}; {HANDOFF}; {ORDER}",
+    f"2: again; {HANDOFF}; invoice {{}}; flaky {{}}",
+    f"3: {HANDOFF}; photo {{}}; stock {{}}",
+    "4: triage answers this one itself",
+]
+
+
+@pytest.mark.parametrize(("shape", "recorded_by"), [("text", "kitaru_"), ("structured", "tracegrad_agent.")])
+def test_an_edit_behind_a_handoff_reaches_that_agent_alone(lab, shape, recorded_by):
+    lab.install("openai_agents_agent", shape).import_from(recorded_by)
+    lab.record(*QUESTIONS).import_from("tracegrad_agent.")
+    threads = (lab.project.root / "threads.db").read_bytes()
+    lab.edit()
+    lab.project.settings("[kitaru]\nmin_comparable = 1")
+    lab.verify()
+    assert lab.outcomes == ["improved"] * 3 + [
+        "NOT_REACHED: the session never reached the agent whose prompt is edited"
+    ]
+    lab.assert_faithful(only=lambda request: Asked(request).said != QUESTIONS[3:])
+    assert (lab.project.root / "threads.db").read_bytes() == threads
+
+
+def test_structured_output_that_kitaru_could_not_record_is_read_against_the_baselines_replay(lab):
+    lab.install("openai_agents_agent", "structured").import_from("kitaru_")
+    lab.record(QUESTIONS[0]).import_from("tracegrad_agent.")
+    lab.edit()
+    assert lab.verify()["baseline_side"] == "replays"
+    assert [(row["baseline_answer"], row["outcome"]) for row in lab.rows] == [('{"answer": "BAD 1"}', "improved")]
+
+
+def test_a_miss_keeps_its_turn_and_its_cost_and_calls_the_model_no_more(lab):
+    lab.install("openai_agents_agent", "text").record(f"1: {HANDOFF}; -{ORDER}; +invoice {{}}").edit()
+    result = lab.verify(code=3)
+    assert [each["step"] for each in result["behaviour_changes"]] == ["get_order → invoice"]
+    assert (float(lab.rows[0]["candidate_tokens"]), len(lab.endpoint.requests), lab.effects) == (220, 2, [])
+
+
+def test_a_hosted_tool_behind_a_handoff_stops_the_replay_before_the_first_model_call(lab):
+    lab.install("openai_agents_agent", "hosted").record(QUESTIONS[0]).edit()
+    assert "web_search" in lab.verify(code=3)["reason"]
+    assert (lab.endpoint.requests, lab.effects) == ([], [])
