@@ -45,7 +45,7 @@ class Lab(ExitStack):
         self.git("commit", "-m", "The agent")
         self.env = self.endpoint.env | {"SHAPE": shape}
         self.scene = Scene(self.connection, shlex.join([sys.executable, "agent.py"]), self.env, str(self.project.root))
-        self.enter_context(self.server.worker(only_agent_version=self.scene.version_id))
+        self.enter_context(self.server.worker(only_agent_version=self.scene.version_id, env=self.endpoint.env))
         self.callback(self.scene.close)
         self.callback(self._forget_workers)
         return self

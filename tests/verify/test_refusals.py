@@ -90,7 +90,7 @@ def test_a_worker_must_cover_both_the_agent_version_and_the_evaluator(scene, ref
         (lambda case: Turn(prompt=f"You help customer {case.n}."), ["+You help customer ", "Give its template"]),
         (
             lambda case: Turn(error="APIStatusError: 503" if case.n else None),
-            ["3 of 4 sessions cannot be compared: died on an error of the model's provider"],
+            ["3 of 4 sessions cannot be compared. Each died on an error of the model's provider"],
         ),
         (
             lambda case: Turn(tools=[Tool("web_search", attributes={"provider_native": True})]),

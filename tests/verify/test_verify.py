@@ -101,7 +101,10 @@ def test_what_history_serves(project, scene):
     scene.prepare(7, agent)
     project.run(scene)
     ran = project("verify", "--json")
-    assert "1 of 7 sessions at risk: made a tool call that the cohort answered in conflicting ways" in ran.err
+    assert (
+        "1 of 7 sessions may not be comparable. It made a tool call that the cohort answered in conflicting ways"
+        in ran.err
+    )
     assert [(each["number"], each["kind"], each["detail"]) for each in ran.json["diverged_sessions"]] == [
         (
             1,

@@ -65,12 +65,11 @@ def of_cohort(cohort: ValidatedCohort) -> Metadata:
 
 def of_purchases(cohort: ValidatedCohort, purchases: Purchases) -> Metadata:
     shown: Metadata = {"replays_bought": purchases.bought, "replays_reused": purchases.reused}
-    if attempt := purchases.attempt:
-        run = attempt.first_pass
+    if run := purchases.attempt and purchases.attempt.first_pass:
         shown["kitaru"] = dg.MetadataValue.url(
-            experiment_url(cohort.readiness.dashboard_url, attempt.id, run and run.number)
+            experiment_url(cohort.readiness.dashboard_url, run.experiment_id, run.number)
         )
-        shown["experiment_run_id"] = run.id if run else "none: each session has a replay of its own"
+        shown["experiment_run_id"] = run.id
     return shown
 
 
@@ -103,7 +102,10 @@ def of_verification(verification: Verification, opens_the_gate: bool) -> Metadat
 
 
 def of_report(report: Report) -> Metadata:
-    shown: Metadata = {"verdict": report.result.verdict, "kitaru": dg.MetadataValue.url(report.url)}
+    shown: Metadata = {
+        "verdict": report.result.verdict,
+        "kitaru": dg.MetadataValue.url(report.url or report.verification.dashboard_url),
+    }
     if command := report.apply_command:
         shown["to_apply"] = command
     return shown | {"report": dg.MetadataValue.md(markdown.render(report))}

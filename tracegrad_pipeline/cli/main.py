@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tracegrad_pipeline.cli import deciding, serving, shadow, verifying
+from tracegrad_pipeline.cli import deciding, serving, shadow, starting, verifying
 from tracegrad_pipeline.cli.console import explaining_errors, say
 
 app = typer.Typer(
@@ -35,12 +35,13 @@ def tracegrad(
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Replay recorded agent sessions under a candidate prompt before you write it."""
+    """Replay recorded agent sessions under a new prompt, model or agent version before you ship it."""
 
 
 for command in (
-    verifying.run,
+    starting.init,
     verifying.verify,
+    verifying.run,
     deciding.report,
     deciding.apply,
     deciding.reject,

@@ -13,9 +13,8 @@ from kitaru.api_models.v1.session import SessionListParams, SessionOrigin, Sessi
 from tracegrad_pipeline.errors import Conflict
 from tracegrad_pipeline.kitaru.cohorts import Cohorts, in_production, read_cohort, session_ref
 from tracegrad_pipeline.kitaru.filters import PAGE, all_of, where
-from tracegrad_pipeline.model.catalog import Cohort, Listed
+from tracegrad_pipeline.model.catalog import RECENT_COHORT, Cohort, Listed
 
-_COHORT = "tracegrad-recent"
 _WITNESSES = 5
 
 
@@ -51,7 +50,7 @@ class Recent(Cohorts):
         return [str(each.id) for each in self.connection.call(self.client.sessions.list(params)).items]
 
     def _recent_cohort(self, agent_id: str) -> CohortResponse | None:
-        params = CohortListParams(filter=all_of(where("agent_id", agent_id), where("name", _COHORT)))
+        params = CohortListParams(filter=all_of(where("agent_id", agent_id), where("name", RECENT_COHORT)))
         return next(iter(self.connection.all(self.client.cohorts.iter(params))), None)
 
     def frozen_cohorts(self, agent_id: str) -> list[Cohort]:
@@ -64,7 +63,7 @@ class Recent(Cohorts):
     def freeze(self, agent_id: str, session_ids: Sequence[str], name: str, latest: Cohort | None) -> None:
         description = "The newest sessions, as tracegrad froze them for --last"
         with suppress(Conflict):
-            request = CohortCreateRequest(name=_COHORT, agent_id=UUID(agent_id), description=description)
+            request = CohortCreateRequest(name=RECENT_COHORT, agent_id=UUID(agent_id), description=description)
             self.connection.call(self.client.cohorts.create(request))
         cohort = self._recent_cohort(agent_id)
         # A version is made as a difference from another.

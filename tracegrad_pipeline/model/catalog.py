@@ -7,6 +7,8 @@ from pydantic import Field
 from tracegrad_pipeline.model.session import Evaluation, SessionRef
 from tracegrad_pipeline.records import Record, digest
 
+RECENT_COHORT = "tracegrad-recent"
+
 
 class AgentVersion(Record):
     id: str
@@ -79,7 +81,8 @@ class Cohort(Record):
 
     @property
     def label(self) -> str:
-        return f"{self.name}/{self.display_version or self.version}"
+        # The display version of our own cohort is a hash of its sessions.
+        return f"{self.name}/{(self.name != RECENT_COHORT and self.display_version) or self.version}"
 
 
 class Target(Record):

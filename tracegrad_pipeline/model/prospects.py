@@ -30,6 +30,8 @@ class Prospects(Record):
     """The recording cannot stand for the baseline, so the baseline's own trial does."""
     unordered: dict[str, list[str]]
     """By tool, the arguments that are sets."""
+    extended: bool = False
+    """The agent is known to run through tracegrad-agent."""
     adapter_unproven: bool = False
     """No session shows that the agent version honours a tool policy, so one replay goes ahead of the rest."""
 

@@ -170,7 +170,12 @@ class VerificationResult(Record):
 
     @property
     def incomparable_count(self) -> int:
-        return len(self.diverged_sessions) + len(self.replay_failures) - self.unreached_count
+        return len(self.diverged_sessions) + len(self.replay_failures) - self.unreached_count - self.unscored_count
+
+    @property
+    def unscored_count(self) -> int:
+        """With no evaluator, the sessions that lack nothing but one."""
+        return 0 if self.measures else sum(each.kind == "NOT_SCORED" for each in self.diverged_sessions)
 
     @property
     def session_count(self) -> int:

@@ -129,10 +129,11 @@ _WORDS = {
     "run_spec_changed": "The run spec of {version} was edited after this verification began ({what}), so its replays "
     "would not be of one agent. Put it back, or start afresh.",
     "deleted": "The {what} of this verification was deleted in Kitaru.",
-    "sessions_excluded": "{count} of {of} cannot be compared: {cause}.",
-    "sessions_needing_extension": "{count} of {of} can be replayed only through tracegrad-agent: {cause}.",
-    "sessions_at_risk": "{count} of {of} at risk: {cause}.",
-    "sessions_at_risk_in_a_run": "{count} of {of} at risk: {cause}. With {ask[per_session]} each has its own history.",
+    "sessions_excluded": "{count} of {of} cannot be compared. {each} {cause}.",
+    "sessions_needing_extension": "{count} of {of} can be replayed only through tracegrad-agent. {each} {cause}.",
+    "sessions_at_risk": "{count} of {of} may not be comparable. {each} {cause}.",
+    "sessions_at_risk_in_a_run": "{count} of {of} may not be comparable. {each} {cause}. "
+    "With {ask[per_session]}, a session is answered from its own recording.",
     "baseline_pass": "The recording cannot stand for the baseline, so {count} of the baseline must be bought too: "
     "{cost}.",
     "reused": "Reusing {count} that Kitaru already has.",
@@ -210,6 +211,7 @@ def word(found: Finding, door: Door = "terminal", run_id: str | None = None, *, 
     facts: dict[str, object] = {"ask": _Ask(door), "session": next(iter(found.sessions), None), **found.facts}
     if "cause" in found.facts:
         facts |= {"cause": CAUSES[str(facts["cause"])], "of": counted(int(found.facts["total"]), "session")}
+        facts["each"] = "It" if found.facts["count"] == 1 else "Each"
     if not quoting:
         facts["quote"] = "the full report has the details"
     text = Formatter().vformat(_WORDS[found.code], (), facts)

@@ -21,7 +21,7 @@ def render(report: Report) -> str:
     # Without this case, a run in which everything diverged would read as green.
     reason, noise = report.reason, report.result.noise
     summary = [report.held, f"Verdict: {report.verdict}", *(f"{step}: {count}" for step, count in report.behaviour)]
-    case("verification is conclusive", "failure" if reason else None, reason or "", [report.url])
+    case("verification is conclusive", "failure" if reason else None, reason or "", [report.url or ""])
     ElementTree.SubElement(suite[0], "system-out").text = printable("\n".join(filter(None, summary)))
     excused = set(noise.flaky_sessions if noise and noise.confirmed else ())
     for row in report.rows:

@@ -50,7 +50,8 @@ def render(report: Report) -> str:
         f"**{report.held}**" if report.held else "",
         f"{kind} {code(name)} on {code(report.verification.target.cohort.label)}, "
         f"{counted(result.session_count, 'session')}, "
-        f"scored by {code(report.evaluation)}: {result.status}. [Open the run in Kitaru](<{report.url}>).",
+        f"scored by {code(report.evaluation)}: {result.status}."
+        + (f" [Open the run in Kitaru](<{report.url}>)." if report.url else ""),
         code(report.reason or "", 1000),
         " · ".join(f"**{count:,}** {name}" for name, count in report.counts.items()),
         _figures(report),

@@ -34,8 +34,8 @@ def session_url(dashboard_url: str, session_id: str) -> str:
     return f"{dashboard_url}/sessions/{session_id}"
 
 
-def experiment_url(dashboard_url: str, experiment_id: str, run_number: int | None) -> str:
-    return f"{dashboard_url}/experiments/{experiment_id}{f'?run={run_number}' if run_number else ''}"
+def experiment_url(dashboard_url: str, experiment_id: str, run_number: int) -> str:
+    return f"{dashboard_url}/experiments/{experiment_id}?run={run_number}"
 
 
 def prompt_diff(run: Run, candidate: str | None = None) -> str:
@@ -89,9 +89,10 @@ class Report:
         )
 
     @property
-    def url(self) -> str:
-        verification = self.verification
-        return experiment_url(verification.dashboard_url, verification.experiment_id, verification.attempt)
+    def url(self) -> str | None:
+        """Per-session replays have no page in common."""
+        verification, number = self.verification, self.verification.attempt
+        return experiment_url(verification.dashboard_url, verification.experiment_id, number) if number else None
 
     def link(self, session_id: str) -> str:
         return session_url(self.verification.dashboard_url, session_id)
@@ -161,7 +162,7 @@ class Report:
         if never := sum(each.error == NOT_REPLAYED for each in result.replay_failures):
             counts |= {"failed": counts["failed"] - never, "not replayed": never}
         if self.measure is None:
-            unscored = sum(each.kind == "NOT_SCORED" for each in result.diverged_sessions)
+            unscored = result.unscored_count
             return {"not scored": unscored, "diverged": counts["diverged"] - unscored} | {
                 name: counts[name] for name in list(counts)[4:]
             }

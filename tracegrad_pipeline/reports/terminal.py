@@ -78,8 +78,7 @@ def render(report: Report, *, with_next_step: bool = True) -> str:
         [
             f"Every session: tracegrad report --run {report.run.id} --format html --output report.html",
             *([f"To write it: {report.apply_command}"] if report.apply_command and with_next_step else []),
-            *([f"Experiment run: {result.experiment_run_id}"] if result.experiment_run_id else []),
-            f"Kitaru: {report.url}",
+            *([f"Experiment run: {result.experiment_run_id}", f"Kitaru: {report.url}"] if report.url else []),
             *([report.reason] if report.reason else []),
             f"Verdict: {report.verdict}",
         ],

@@ -31,6 +31,8 @@ class Adapter:
     witness: Trace | None = None
     """A session that ran under it, where the cohort's own did not."""
     unproven: bool = False
+    extended: bool = False
+    """Its code imports tracegrad-agent's."""
 
 
 @dataclass(frozen=True)
@@ -143,14 +145,16 @@ class Assessment:
         usable = [each for each in baselines if each.session_id not in excluded]
         at_risk = {each.session_id: risk for each in usable if (risk := _risk(each, conflicts))}
         unordered, imported = unordered_arguments(baselines), any(each.imported for each in baselines)
-        extended = needs or any(each.stamp for each in baselines)
+        extended = self._adapter.extended or any(
+            each.stamp for each in [*baselines, *filter(None, [self._adapter.witness])]
+        )
         own_history = (
             options.per_session
             or has_tool_rules
             or imported
             or bool(unordered)
             or any(set(each.traits) & set(_OF_A_SESSION) for each in usable)
-            or bool(extended and "failed_tool" in at_risk.values())
+            or bool((needs or extended) and "failed_tool" in at_risk.values())
             or len(usable) - len(at_risk) < needed_sessions(len(baselines), options.min_comparable)
         )
         # A run replays the excluded sessions too, and those must need nothing that the others do not.
@@ -173,6 +177,7 @@ class Assessment:
             own_history=own_history,
             baseline_is_replayed=self._edits_the_baseline or imported or any(each.opaque_output for each in usable),
             unordered=unordered,
+            extended=extended,
             adapter_unproven=self._adapter.unproven,
         )
 
@@ -195,8 +200,12 @@ class Assessment:
 def announcements(prospects: Prospects) -> list[Finding]:
     groups: dict[str, Mapping[str, str]] = {
         "sessions_excluded": prospects.excluded,
-        "sessions_needing_extension": prospects.needs,
-        "sessions_at_risk": prospects.at_risk,
+        "sessions_needing_extension": {} if prospects.extended else prospects.needs,
+        "sessions_at_risk": {
+            session: risk
+            for session, risk in prospects.at_risk.items()
+            if risk != "failed_tool" or not prospects.extended
+        },
     }
     return [
         finding(

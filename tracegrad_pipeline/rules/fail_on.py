@@ -84,7 +84,7 @@ def sure_to_trip(options: Options, settled: Sequence[SessionOutcome], total: int
         if rule.kind in _REGRESSION_RULES and compared and not (undecided and rule.kind == "steady-regressions"):
             amount = sum(regressed(each, rule) for each in compared)
         elif rule.kind == "incomparable" and not (options.retry or options.confirm or options.repeat > 1):
-            amount = (len(settled) - len(compared)) / total
+            amount = sum(not each.standing.comparable for each in settled) / total
         elif rule.kind == "pass-rate-drop" and not rule.measure and not undecided:
             flips = [each.shown.outcome for each in compared if each.shown.deciding and each.shown.deciding.flipped]
             amount = (flips.count("regressed") - flips.count("improved") - (total - len(settled))) / total

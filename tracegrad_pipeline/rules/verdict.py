@@ -225,7 +225,7 @@ class Court:
         ] or target.evaluators
         first_run = attempt.first_pass.id if attempt and attempt.first_pass else None
         before, after = _headline(evidence, outcomes, deciding, first_run)
-        noise = _noise(asked, outcomes, sessions)
+        noise = _noise(asked, outcomes, sessions) if readings else None
         priced = [row for row in sessions if row.scores or (not readings and row.kind == "NOT_SCORED")]
         remedies = describer.remedies(outcomes)
         mended = {Order("candidate", session) for remedy in remedies for session in remedy.sessions}

@@ -63,7 +63,11 @@ class KitaruServer:
 
     @contextmanager
     def worker(
-        self, concurrency: int = 3, only_agent_version: str | None = None, module: str = "tracegrad_agent.worker"
+        self,
+        concurrency: int = 3,
+        only_agent_version: str | None = None,
+        module: str = "tracegrad_agent.worker",
+        env: Mapping[str, str] | None = None,
     ) -> Iterator[Service]:
         log = self.folder / f"worker-{secrets.token_hex(4)}.log"
         settings = {
@@ -80,7 +84,9 @@ class KitaruServer:
         worker = Service(
             [sys.executable, "-m", module],
             log=log,
-            env=self.environment() | {f"KITARU_WORKER_{name}": value for name, value in settings.items()},
+            env=self.environment()
+            | {f"KITARU_WORKER_{name}": value for name, value in settings.items()}
+            | dict(env or {}),
         )
         try:
             worker.wait_until(lambda: "Registered worker" in log.read_text())

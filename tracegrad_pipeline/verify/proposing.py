@@ -84,7 +84,9 @@ def find_run(backend: VerificationBackend, store: Store, run_id: str | None, ask
     if run is None or run.target is None or optimiser.is_optimisers(store, run_id):
         return run_id
     named = asked.evaluator or (options.evaluator if not run.target.evaluators else [])
-    if _names_its_evaluators(named, run.target) and len(named) in (0, len(run.target.evaluators)):
+    # A run that nothing scores takes up an evaluator that has been registered for its agent since.
+    newly_scored = not run.target.evaluators and len(backend.agent_scorers(run.target.cohort.agent_id)) == 1
+    if not newly_scored and _names_its_evaluators(named, run.target) and len(named) in (0, len(run.target.evaluators)):
         return run_id
     evaluators = evaluators_for(backend, settings, options, run.target.cohort, observer)
     changes: dict[str, object] = {

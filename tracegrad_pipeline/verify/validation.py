@@ -37,15 +37,18 @@ def _adapter(
     """None when nothing shows that the version to be replayed would honour a tool policy."""
     recorded = Counter(each.framework for each in baselines if not each.imported)
     framework = next(iter(recorded.most_common(1)), (None,))[0]
+    agent = readiness.agents["candidate"]
+    agent = agent if agent.command else backend.agent_version(agent.id)  # A stored preflight keeps no command.
+    use = adapter_use(agent.command, store.root / Path(agent.working_dir or "."))
+    extended = bool(use and use.extended)
     if recorded and readiness.proposal.run.agent_version_id is None:
-        return Adapter(framework)
-    agent = backend.agent_version(readiness.agents["candidate"].id)
+        return Adapter(framework, extended=extended)
     for witness in (each.trace for each in backend.recordings(backend.sessions_run_by(agent.id))):
         served = any(call.outcome == "served" for call in witness.tool_calls)
         if served or witness.framework in EXTENDED_FRAMEWORKS or witness.framework in recorded:
-            return Adapter(witness.framework, witness)
-    if use := adapter_use(agent.command, store.root / Path(agent.working_dir or ".")):
-        return Adapter(use.framework, unproven=True)
+            return Adapter(witness.framework, witness, extended=extended)
+    if use:
+        return Adapter(use.framework, unproven=True, extended=extended)
     same_command = agent.run_spec.get("command") == readiness.agents["baseline"].run_spec.get("command")
     return Adapter(framework, unproven=True) if recorded and same_command else None
 

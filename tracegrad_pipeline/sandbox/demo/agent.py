@@ -2,16 +2,17 @@
 
 import os
 import sys
+from itertools import cycle
 from pathlib import Path
 from uuid import UUID
 
-from kitaru_pydantic_ai import KitaruAgent
 from pydantic import BaseModel
-from pydantic_ai import Agent
+from pydantic_ai import Agent, RunContext
 from pydantic_ai.models.function import FunctionModel
 
+from tracegrad_agent.pydantic_ai import KitaruAgent
 from tracegrad_pipeline.sandbox.demo.scripted_model import scripted
-from tracegrad_pipeline.sandbox.demo.shop import ORDERS, QUESTIONS, Order
+from tracegrad_pipeline.sandbox.demo.shop import CUSTOMERS, ORDERS, QUESTIONS, Order
 
 PROJECT = Path(os.environ["DEMO_PROJECT"])
 
@@ -38,17 +39,22 @@ def search_account(order: str) -> list[str]:
     return [f"one payment for {order}"]
 
 
+def instructions(context: RunContext[str]) -> str:
+    return (PROJECT / "prompt.md").read_text(encoding="utf-8").format(customer=context.deps)
+
+
 def main(record_under: str | None = None) -> None:
     support = Agent(
         os.environ.get("DEMO_MODEL") or FunctionModel(scripted, model_name="scripted"),
-        system_prompt=(PROJECT / "prompt.md").read_text(encoding="utf-8"),
+        deps_type=str,
+        instructions=instructions,
         tools=[get_order, search_account],
         output_type=Reply,
     )
     agent = KitaruAgent(support, agent_version_id=UUID(record_under) if record_under else None)
-    # In a replay, the adapter puts the recorded question in place of the one given.
-    for question in QUESTIONS if record_under else [""]:
-        agent.run_sync(question)
+    # In a replay, the adapter puts the recorded question and name in place of those given.
+    for question, customer in zip(QUESTIONS, cycle(CUSTOMERS)) if record_under else [("", "")]:
+        agent.run_sync(question, deps=customer)
 
 
 if __name__ == "__main__":

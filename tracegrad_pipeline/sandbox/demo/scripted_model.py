@@ -1,11 +1,10 @@
-"""A scripted stand-in for a model. It follows the rules that it finds in the system prompt, and no others."""
+"""A scripted stand-in for a model. It follows the rules that it finds in its instructions, and no others."""
 
 import re
 
 from pydantic_ai.messages import (
     ModelMessage,
     ModelResponse,
-    SystemPromptPart,
     ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
@@ -35,7 +34,7 @@ def _reply(rules: str, question: str, number: str, order: Order) -> tuple[str, f
 
 def scripted(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
     parts = [part for message in messages for part in message.parts]
-    rules = " ".join(part.content for part in parts if isinstance(part, SystemPromptPart))
+    rules = info.instructions or ""
     question = next(str(part.content) for part in parts if isinstance(part, UserPromptPart))
     results = {part.tool_name: part.model_response_object() for part in parts if isinstance(part, ToolReturnPart)}
     number = re.findall(r"A-\d+", question)[0]
@@ -45,6 +44,6 @@ def scripted(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
         return ModelResponse([ToolCallPart("get_order", {"order": number})])
     answer, confidence = _reply(rules, question, number, results["get_order"])
     thanks = " Thank you for being a member." if "being a member" in rules else ""
-    return ModelResponse(
-        [ToolCallPart(info.output_tools[0].name, {"answer": answer + thanks, "confidence": confidence})]
-    )
+    greeting = "".join(f"Hello {name}. " for name in re.findall(r"You are talking to (\w+)", rules))
+    reply = {"answer": greeting + answer + thanks, "confidence": confidence}
+    return ModelResponse([ToolCallPart(info.output_tools[0].name, reply)])

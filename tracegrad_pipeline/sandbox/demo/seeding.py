@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tracegrad_agent.context import attach_context
 from tracegrad_pipeline.errors import TracegradError
 from tracegrad_pipeline.kitaru.shadow import KitaruShadow
 from tracegrad_pipeline.shadow.labels import Execution
@@ -33,6 +32,8 @@ def record_cohort(kitaru: KitaruShadow, project: Path, model: str | None) -> lis
 
 def label_sessions(kitaru: KitaruShadow, sessions: list[Execution]) -> None:
     """The marks are scripted: an answer that leaves out a delivery date is partial, the rest correct."""
+    from tracegrad_agent.context import attach_context  # The tour says how to install it, if it is missing.
+
     queue_id = kitaru.open_production_queue(kitaru.agent_id(AGENT), [each.session.id for each in sessions])
     for each in sessions:
         tier = "member" if each.number % 2 else "guest"

@@ -1,4 +1,4 @@
-"""The shop's orders and its customers' questions. All made up."""
+"""The shop's orders, its customers and their questions. All made up."""
 
 Order = dict[str, str | int]
 
@@ -20,6 +20,8 @@ ORDERS: dict[str, Order] = {
     "A-1015": {"item": "camp chair", "status": "delivered", "days_since_delivery": 2},
     "A-1016": {"item": "vacuum flask", "status": "delivered", "days_since_delivery": 9},
 }
+
+CUSTOMERS = ["Ada", "Bo", "Chidi", "Dagný", "Emre"]
 
 QUESTIONS = [
     "Where is my tent? Order A-1001.",

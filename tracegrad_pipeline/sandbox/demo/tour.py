@@ -40,8 +40,8 @@ def _tracegrad(project: Path, line: str, expect: tuple[int, ...] = (0,)) -> None
 def _verify(project: Path) -> None:
     tool_log = project / "tool-calls.log"
     tool_log.write_text("")
-    _tracegrad(project, "run --prompt prompt.md --candidate candidate.md")
-    _tracegrad(project, "verify", expect=(0, 3))
+    _narrate("The prompt is a template with each customer's name. The candidate adds three rules to it.")
+    _tracegrad(project, "verify --prompt prompt.md --candidate candidate.md", expect=(0, 3))
     _narrate(
         f"The agent's tools log each real call. During those replays they logged {len(tool_log.read_text().split())}."
     )
@@ -84,8 +84,11 @@ def _keep(stack: ExitStack, server: KitaruServer, project: Path) -> None:
 
 
 def tour(*, keep: bool, model: str | None) -> None:
-    if not (find_spec("kitaru_pydantic_ai") and find_spec("asyncpg")):
-        raise Refusal("The demo needs the Kitaru server and PydanticAI. In a clone, run: pip install '.[demo]'")
+    if not all(map(find_spec, ("kitaru_pydantic_ai", "asyncpg", "tracegrad_agent"))):
+        raise Refusal(
+            "The demo needs the Kitaru server, PydanticAI and tracegrad-agent. "
+            "In a clone, run: pip install '.[demo]' ./packages/tracegrad-agent"
+        )
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     with ExitStack() as stack:

@@ -1,0 +1,73 @@
+"""init."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import typer
+
+from tracegrad_pipeline.cli.console import open_store, say, warn
+
+_STARTERS = {"a plain function": "function", "a rubric that a model judges": "rubric", "neither": "none"}
+
+
+def _ask(question: str, choices: Sequence[str]) -> str | None:
+    warn("\n".join([question, *(f"  {number}. {choice}" for number, choice in enumerate(choices, 1))]))
+    numbered = {str(number): choice for number, choice in enumerate(choices, 1)} | {each: each for each in choices}
+    try:
+        while (answer := typer.prompt("Choose", default="1", err=True)) not in numbered:
+            warn(f"Give a number from 1 to {len(choices)}.")
+    except typer.Abort as abort:
+        if isinstance(abort.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        return None
+    return numbered[answer]
+
+
+def init(
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The agent in Kitaru. By default, the one whose prompt is here.")
+    ] = None,
+    starter: Annotated[
+        Literal["function", "rubric", "none"] | None,
+        typer.Option(help="The evaluator to write, if the agent has none."),
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Ask nothing, and take the likeliest answers.")] = False,
+) -> None:
+    """Set this project up for an agent that is recorded in Kitaru. Spends nothing, and overwrites no file."""
+    from tracegrad_pipeline.kitaru.backend import KitaruBackend
+    from tracegrad_pipeline.kitaru.connection import Connection
+    from tracegrad_pipeline.onboarding import checklist, looking, writing
+    from tracegrad_pipeline.reports.progress import PlainObserver
+    from tracegrad_pipeline.store.settings import SETTINGS_FILE, load_settings
+
+    store, choose = open_store(), (lambda question, choices: None) if yes else _ask
+    kept = load_settings(store.root).kitaru
+
+    def write(name: str, text: str) -> None:
+        say(f"Wrote {name}." if writing.write_new(store.root / name, text) else f"{name} exists, and is left as it is.")
+
+    with Connection() as connection:
+        backend = KitaruBackend(connection)
+        backend.server()
+        found = looking.find_agent(backend, store, agent or (kept and kept.agent), choose, PlainObserver())
+        named = kept.evaluator[0] if kept and kept.evaluator else None
+        evaluator, evaluation = (named, None) if named else looking.find_scoring(backend, found, choose)
+        script = store.root / writing.STARTER_FILE
+        kind: str | None = "none" if evaluator or script.exists() else starter
+        kind = (
+            kind
+            or _STARTERS[
+                choose("No evaluator scores this agent. Start one from:", list(_STARTERS)) or "a plain function"
+            ]
+        )
+        write(SETTINGS_FILE, writing.settings_text(found.version.agent_name, evaluator, evaluation))
+        if kind != "none":
+            write(script.name, writing.starter_text("rubric" if kind == "rubric" else "function"))
+        items = list(checklist.checklist(backend, store.root, found, evaluator, script if script.exists() else None))
+    say("\n" + "\n".join(f"[{'x' if item.ready else ' '}] " + item.text.replace("\n", "\n    ") for item in items))
+    unnamed = (
+        f" --agent {found.version.agent_name}"
+        if not (table := load_settings(store.root).kitaru) or not (table.agent or table.cohort)
+        else ""
+    )
+    say(f"\nNext, edit the prompt and run: {checklist.verify_command(store.root, found)}{unnamed}")

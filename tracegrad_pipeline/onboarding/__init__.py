@@ -1,0 +1,1 @@
+"""`tracegrad init`: from a recorded agent to a project that is ready to verify."""
