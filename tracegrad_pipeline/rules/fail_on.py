@@ -39,10 +39,12 @@ def _verdict(rule: FailOn, result: VerificationResult) -> str | None:
         return "the paired sessions have no such figure, so it cannot be shown to hold"
     if exceeds(amount, rule.limit):
         return f"found {amount:{'.1%' if rule.kind in SHARE_RULES else '.4g'}}"
+    if rule.measure is None:
+        return None
     measure = measures[0]
     counts = {"mean-drop": measure.mean_count, "pass-rate-drop": measure.pass_rate_count}
     covered = counts.get(rule.kind) or measure.paired.count
-    if rule.measure and covered < result.paired.count:
+    if covered < result.paired.count:
         return f"{measure.name} covers {covered} of the {result.paired.count} paired sessions, so it is unproven"
     return None
 
