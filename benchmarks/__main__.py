@@ -3,9 +3,10 @@
 import argparse
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from benchmarks import commands, noise, pages, shadow, waiting
+from benchmarks import commands, noise, pages, paying, shadow, waiting, worker
 from benchmarks.measuring import Bench
 from tracegrad_pipeline.kitaru.connection import Connection
 from tracegrad_pipeline.sandbox.postgres import running_postgres
@@ -16,6 +17,11 @@ SECTIONS = {
     "487": lambda bench: waiting.measure(bench, 487, against_unwatched=True),
     "long": lambda bench: waiting.measure(bench, 60, long=True),
     "5000": lambda bench: waiting.measure(bench, 5000),
+    "per-session-20": lambda bench: paying.per_session(bench, 20),
+    "per-session-5000": lambda bench: paying.per_session(bench, 5000),
+    "retry": paying.retry_and_another_evaluator,
+    "fail-fast": paying.fail_fast,
+    **{f"worker-{name}": partial(worker.measure, framework=name) for name in worker.FRAMEWORKS},
     "doomed": waiting.doomed,
     "commands": commands.measure,
     "pages": pages.measure,

@@ -1,9 +1,10 @@
-"""What --repeat and --control make of a model that is not deterministic."""
+"""What --confirm, --repeat and --control make of a model that is not deterministic."""
 
 import asyncio
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
+from statistics import fmean
 
 from benchmarks.measuring import show
 from testkit.project import Project
@@ -11,7 +12,6 @@ from testkit.scene import Scene
 from testkit.turns import Case, Turn
 
 SESSIONS, PLANTED, UNSTEADY, DRIFTED = 200, range(10), range(10, 40), range(40, 45)
-SETTINGS = ([], ["--control"], ["--repeat", "3"], ["--repeat", "3", "--control"])
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -19,29 +19,43 @@ def _regressions(result):
     return set(result["noise"]["steady_regressed_sessions"] if result["noise"] else result["regressed_sessions"])
 
 
-def _seeded(case):
-    """Unsteady sessions fail half of the time, and the rest 2%. Drifted ones fail in any replay."""
-    chance = random.Random(f"{case.n} {case.prompt} {case.replay} {case.nth}").random()
-    planted, drifted = case.n in PLANTED and "cite" in case.prompt, case.n in DRIFTED and case.replay
-    return Turn("BAD" if planted or drifted or chance < (0.5 if case.n in UNSTEADY else 0.02) else "GOOD")
+def _seeded(seed):
+    def agent(case):
+        """Unsteady sessions fail half of the time, and the rest 2%. Drifted ones fail in any replay."""
+        chance = random.Random(f"{seed} {case.n} {case.prompt} {case.replay} {case.nth}").random()
+        planted, drifted = case.n in PLANTED and "cite" in case.prompt, case.n in DRIFTED and case.replay
+        return Turn("BAD" if planted or drifted or chance < (0.5 if case.n in UNSTEADY else 0.02) else "GOOD")
+
+    return agent
+
+
+def _tried(bench, seed, settings):
+    """For each setting in turn, on a cohort of its own: the planted regressions found, the false ones, the passes."""
+    scene = Scene(bench.connection)
+    scene.record(SESSIONS, _seeded(seed), in_order=False)
+    scene.freeze()
+    worker, planted = scene.worker(_seeded(seed)), {scene.sessions[n] for n in PLANTED}
+    project, figures = Project(bench.folder / scene.agent), []
+    project.run(scene)
+    for flags in settings:
+        found = _regressions(project.verify(*flags))
+        figures.append((len(found & planted), len(found - planted), worker.agent_runs.total() / SESSIONS))
+    worker.stop()
+    return figures
+
+
+def _show(settings, seeds):
+    for flags, figures in zip(settings, zip(*seeds, strict=True), strict=True):
+        found, false, passes = map(fmean, zip(*figures, strict=True))
+        show(
+            f"{' '.join(['verify', *flags])}, {len(seeds)} seeds",
+            f"{found:.2f} of {len(PLANTED)} found, {false:.2f} false, {passes:.2f} passes",
+        )
 
 
 def scripted(bench):
-    scene = Scene(bench.connection)
-    worker = scene.prepare(SESSIONS, _seeded)
-    planted = {scene.sessions[n] for n in PLANTED}
-    # Two checkouts, because a report keeps showing whatever its store has paid for.
-    for name, settings in (("control", SETTINGS[:2]), ("repeats", SETTINGS[2:])):
-        project = Project(bench.folder / name)
-        project.run(scene)
-        for flags in settings:
-            found = _regressions(project.verify(*flags))
-            show(
-                " ".join(["verify", *flags]),
-                f"{len(found & planted)} of {len(planted)} planted found, {len(found - planted)} false",
-            )
-    show("experiment runs paid for", len(scene.runs()))
-    worker.stop()
+    for settings, seeds in (([[], ["--confirm"]], 20), ([["--repeat", "3"], ["--repeat", "3", "--control"]], 3)):
+        _show(settings, [_tried(bench, seed, settings) for seed in range(seeds)])
 
 
 def real_model(bench):
@@ -73,5 +87,7 @@ def real_model(bench):
         lambda case: asyncio.wrap_future(one_at_a_time.submit(agent, case)), score=score, concurrency=2
     )
     project.run(scene)
-    print(project("verify", "--repeat", "3", "--control").out)
+    for flags in (["--confirm"], ["--repeat", "3", "--control"]):
+        print(project("verify", *flags).out)
+        show("passes so far", f"{worker.agent_runs.total() / len(sums):.2f}")
     worker.stop()

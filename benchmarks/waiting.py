@@ -14,14 +14,16 @@ from testkit.scene import EVALUATOR_SCRIPT, Scene, support
 from testkit.turns import BASELINE, CANDIDATE, Tool, Turn
 from tracegrad_pipeline.errors import Refusal
 from tracegrad_pipeline.kitaru.backend import KitaruBackend
+from tracegrad_pipeline.model.options import Options
 from tracegrad_pipeline.reports import terminal
 from tracegrad_pipeline.reports.model import Report
 from tracegrad_pipeline.reports.progress import PlainObserver
 from tracegrad_pipeline.store.folder import Store
-from tracegrad_pipeline.verify import concluding, preflight, proposing, replaying, validation
+from tracegrad_pipeline.verify import preflight, proposing
+from tracegrad_pipeline.verify.work import Work
 
 
-def _set_up(bench, size, agent, padding):
+def set_up(bench, size, agent, padding):
     scene = Scene(bench.connection)
     scene.record(size, agent, BASELINE + padding, in_order=False)
     scene.freeze()
@@ -30,8 +32,8 @@ def _set_up(bench, size, agent, padding):
     return scene, project
 
 
-def _watched(project, worker):
-    started, child = time.monotonic(), project.spawn("verify")
+def watched(project, worker, *flags):
+    started, child = time.monotonic(), project.spawn("verify", *flags)
     gauge = Gauge(child.pid)
     printed = next(time.monotonic() for line in child.stdout if line.startswith("Verdict: REVIEW"))
     project.finish(child)
@@ -43,19 +45,19 @@ def _watched_afresh(scene, project, worker):
     scene.kitaru.register_evaluator(scene.evaluator, EVALUATOR_SCRIPT)
     fresh = Project(project.root / secrets.token_hex(4), project.prompt.read_text(), project.candidate.read_text())
     fresh.run(scene)
-    return _watched(fresh, worker)[0]
+    return watched(fresh, worker)[0]
 
 
 def _unwatched(scene, worker):
     """The same tasks as the watched run, baseline scoring included, timed from the worker's side."""
-    (watched,) = scene.runs()[:1]
+    (first,) = scene.runs()[:1]
     request = ExperimentRunCreateRequest(
-        cohort_version_id=watched.cohort_version_id,
-        agent_version_id=watched.agent_version_id,
+        cohort_version_id=first.cohort_version_id,
+        agent_version_id=first.agent_version_id,
         baseline_evaluation_mode="force",
     )
     started, before = time.monotonic(), worker.settled
-    run = scene.connection.call(scene.client.experiments.start_run(watched.experiment_id, request))
+    run = scene.connection.call(scene.client.experiments.start_run(first.experiment_id, request))
     wait_for(lambda: worker.settled - before == 3 * len(scene.sessions), 3600)
     scene.connection.call(scene.client.experiment_runs.delete(run.id))
     return worker.settled_at - started
@@ -65,26 +67,28 @@ def _collecting(scene, project):
     """What the assets do, without Dagster, from a store that holds only the baselines."""
     store, backend, observer = Store(project.root), KitaruBackend(scene.connection), PlainObserver()
     baselines = set(scene.sessions)
-    for path in project.store.glob("cache/*/*.json"):
+    for path in project.store.glob("cache/trace-*/*.json"):
         if path.stem not in baselines:
             path.unlink()
 
     def collect():
-        proposal = proposing.propose(backend, store, "run-0001", {}, "benchmark", observer)
-        cohort = validation.validate_cohort(backend, store, preflight.check(backend, store, proposal), observer)
-        results = replaying.collect_replays(backend, store, cohort, replaying.launch(backend, store, cohort), observer)
-        terminal.render(Report(concluding.compare_replays(store, cohort, results).verification, proposal.run, store))
+        work = Work(backend, store, observer)
+        cohort = work.validate(work.preflight(work.propose("run-0001", Options(), "benchmark")))
+        evidence = work.follow_ups(cohort, work.results(cohort, work.first_pass(cohort)))
+        terminal.render(Report(work.conclude(cohort, evidence).verification, cohort.proposal.run, store))
 
     return seconds(collect)
 
 
 def _refusal(scene, project):
     store, backend = Store(project.root), KitaruBackend(scene.connection)
-    proposal = proposing.propose(backend, store, store.choose_run(None), {}, "benchmark", PlainObserver())
+    proposal = proposing.propose(
+        backend, store, store.choose_run(None), Options(), "benchmark", PlainObserver(), may_make=False
+    )
 
     def checks():
         try:
-            preflight.check(backend, store, proposal)
+            preflight.check(backend, proposal)
         except Refusal:
             return
         raise AssertionError("a worker is polling")
@@ -105,9 +109,9 @@ def measure(bench, size, *, long=False, against_unwatched=False):
         turn.tools = [Tool(args={"order": case.n, "page": page}) for page in range(49 if long else 2)]
         return turn
 
-    scene, project = _set_up(bench, size, agent, "- A rule of the house style.\n" * (1030 if long else 100))
+    scene, project = set_up(bench, size, agent, "- A rule of the house style.\n" * (1030 if long else 100))
     worker = scene.worker(agent)
-    whole, after_last, gauge = _watched(project, worker)
+    whole, after_last, gauge = watched(project, worker)
     if against_unwatched:
         # In the order A B B A, since both the machine and the growing database drift.
         alone, first, second = _unwatched(scene, worker), *(_watched_afresh(scene, project, worker) for _ in range(2))
@@ -120,7 +124,7 @@ def measure(bench, size, *, long=False, against_unwatched=False):
     show(
         "verify", f"{whole:.1f} s in all, {gauge.cpu_seconds:.1f} s of our processor time, {gauge.megabytes} MB at most"
     )
-    show("verify again", f"{seconds(command(project, 'tracegrad verify')):.2f} s")
+    show("verify again", f"{median_seconds(command(project, 'tracegrad verify')):.2f} s")
     stock = (
         "dagster asset materialize -m tracegrad_pipeline.definitions --select group:verification --partition run-0001"
     )
@@ -151,7 +155,7 @@ def doomed(bench):
     def agent(case):
         return Turn(prompt=BASELINE, takes=1 if case.replay else 0)
 
-    scene, project = _set_up(bench, 487, agent, "")
+    scene, project = set_up(bench, 487, agent, "")
     worker = scene.worker(agent, concurrency=10)
     project.finish(project.spawn("verify"), code=3)
     worker.stop()

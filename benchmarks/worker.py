@@ -1,87 +1,40 @@
-"""The same replays and scores on Kitaru's worker and on ours, beside the same calls in a plain loop."""
+"""A whole `tracegrad verify` on Kitaru's worker and on ours, beside the same calls in a plain loop."""
 
 import resource
 import secrets
 import shlex
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from kitaru.api_models.v1.agent import AgentCreateRequest
-from kitaru.api_models.v1.agent_version import AgentVersionCreateRequest, RunSpec
-from kitaru.api_models.v1.cohort import CohortCreateRequest
-from kitaru.api_models.v1.cohort_version import CohortVersionCreateRequest
-from kitaru.api_models.v1.evaluator import EvaluatorCreateRequest, EvaluatorVersionCreateRequest
-from kitaru.api_models.v1.experiment import ExperimentCreateRequest
-from kitaru.api_models.v1.experiment_run import ExperimentRunCreateRequest
-from kitaru.api_models.v1.filter import FilterCondition
-from kitaru.api_models.v1.plugin import ScriptPluginSource
-from kitaru.api_models.v1.session import SessionListParams
-
 from benchmarks.measuring import seconds, show
-from testkit.turns import BASELINE, CANDIDATE
+from testkit.project import Project
+from testkit.scene import Scene
+from testkit.turns import CANDIDATE
 from tracegrad_pipeline.sandbox.processes import Service
 
 AGENTS = Path(__file__).with_name("agents")
 FRAMEWORKS = ("pydantic_ai", "langgraph", "openai_agents")
 
 
-class Subject:
-    """A registered agent with its recorded sessions as a cohort, and an evaluator, all under one name."""
-
-    def __init__(self, bench, script, questions):
-        call, client = bench.connection.call, bench.connection.client
-        self.name = f"support-{secrets.token_hex(4)}"
-        self.folder = bench.folder / self.name
-        self.folder.mkdir()
-        (self.folder / "prompt.md").write_text(BASELINE)
-        (self.folder / "candidate.md").write_text(CANDIDATE)
-
-        command = [sys.executable, str(script)]
-        run_spec = RunSpec(command=shlex.join(command), working_dir=str(self.folder))
-        self.agent_id = call(client.agents.create(AgentCreateRequest(name=self.name))).id
-        self.version_id = call(
-            client.agents.create_version(self.agent_id, AgentVersionCreateRequest(run_spec=run_spec))
-        ).id
-        subprocess.run([*command, str(self.version_id), *questions], cwd=self.folder, check=True)
-
-        recorded = SessionListParams(filter=FilterCondition(field="agent_id", op="eq", value=str(self.agent_id)))
-        sessions = [session.id for session in bench.connection.all(client.sessions.iter(recorded))]
-        assert len(sessions) == len(questions)
-        cohort = call(client.cohorts.create(CohortCreateRequest(name=self.name, agent_id=self.agent_id)))
-        members = CohortVersionCreateRequest(add_session_ids=sessions)
-        self.cohort_version_id = call(client.cohorts.create_version(cohort.id, members)).id
-
-        evaluator = call(client.evaluators.create(EvaluatorCreateRequest(name=self.name)))
-        blob = call(client.blobs.upload((AGENTS / "evaluator.py").read_bytes()))
-        source = ScriptPluginSource(blob_id=blob.id, entrypoint="evaluate")
-        call(client.evaluators.create_version(evaluator.id, EvaluatorVersionCreateRequest(source=source)))
+def _recorded(bench, framework, questions):
+    """A project whose agent has been recorded, with nothing scored or read yet."""
+    project = Project(bench.folder / secrets.token_hex(4))
+    script = [sys.executable, str(AGENTS / f"{framework}_agent.py")]
+    scene = Scene(bench.connection, shlex.join(script), working_dir=str(project.root))
+    scene.kitaru.register_evaluator(scene.evaluator, (AGENTS / "evaluator.py").read_bytes())
+    subprocess.run([*script, scene.version_id, *questions], cwd=project.root, check=True)
+    project.settings(f'[kitaru]\nagent = "{scene.agent}"\nlast = {len(questions)}\nevaluator = "{scene.evaluator}"')
+    return project
 
 
-def _verify(bench, subject, framework):
-    """The timed work: replay every session under the candidate, and score both sides."""
-    call, client = bench.connection.call, bench.connection.client
-    history = {"type": "history", "scope": "cohort_version", "on_miss": "fail"}
-    experiment = ExperimentCreateRequest(
-        name=subject.name,
-        agent_id=subject.agent_id,
-        override={"system_prompt": CANDIDATE},
-        # Kitaru's adapter for OpenAI Agents refuses history as the default.
-        tool_policy={"default": {"type": "passthrough"} if framework == "openai_agents" else history},
-        evaluators=[{"evaluator": subject.name}],
-    )
-    request = ExperimentRunCreateRequest(
-        cohort_version_id=subject.cohort_version_id,
-        agent_version_id=subject.version_id,
-        baseline_evaluation_mode="force",
-    )
-    run = call(client.experiments.start_run(call(client.experiments.create(experiment)).id, request))
-    while run.ended_at is None:
-        time.sleep(0.25)
-        run = call(client.experiment_runs.get(run.id))
-    assert run.status == "completed", run
+def _verify(project, size):
+    """The timed work: the whole command, in a checkout that has no store yet."""
+    result = project.finish(
+        project.spawn("verify", "--prompt", "prompt.md", "--candidate", "candidate.md", "--json")
+    ).json
+    assert result["paired"]["count"] == size, result
 
 
 @contextmanager
@@ -104,11 +57,11 @@ def _children_processor_seconds():
 
 
 def _on_worker(bench, module, concurrency, framework, questions):
-    """The wait, and the processor time of the worker with its tasks. Nothing is reused from the other worker's turn."""
-    subject = Subject(bench, AGENTS / f"{framework}_agent.py", questions)
+    """The wait, and the processor time of verify, the worker and its tasks. Nothing is reused from the other worker's turn."""
+    project = _recorded(bench, framework, questions)
     before = _children_processor_seconds()
     with _worker(bench, module, concurrency):
-        waited = seconds(lambda: _verify(bench, subject, framework))
+        waited = seconds(lambda: _verify(project, len(questions)))
     return waited, _children_processor_seconds() - before
 
 
@@ -127,7 +80,7 @@ def measure(bench, framework, size=120, concurrency=3):
     name = f"{framework}, {size} sessions, concurrency {concurrency}"
     show(name, f"{theirs / ours:.1f} times as fast as on Kitaru's worker ({ours:.1f} s, {theirs:.1f} s)")
     show(
-        "processor time of the worker and its tasks",
+        "processor time of verify, the worker and its tasks",
         f"{their_processor / our_processor:.1f} times less ({our_processor:.1f} s, {their_processor:.1f} s)",
     )
     show("the same agent and evaluator in one plain loop", f"{_in_a_plain_loop(bench, framework, questions):.1f} s")

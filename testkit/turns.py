@@ -52,6 +52,8 @@ class Case:
     replay: bool = False
     nth: int = 0
     """How many replays of this question under this prompt came before."""
+    model: str | None = None
+    """The one that it is told to use."""
 
     @property
     def n(self):

@@ -77,7 +77,9 @@ class ScriptedWorker:
         self.running += 1
         self.most_running = max(self.most_running, self.running)
         try:
-            turn = self.agent(Case(details.inputs, prompt, replay=True, nth=nth))
+            turn = self.agent(
+                Case(details.inputs, prompt, replay=True, nth=nth, model=replay.override and replay.override.model)
+            )
             turn = await turn if asyncio.isfuture(turn) else turn
             await asyncio.sleep(turn.takes)
             _, error = await record(client, turn, details.inputs, prompt, replay=replay)

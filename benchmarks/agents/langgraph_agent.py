@@ -8,12 +8,13 @@ from functools import cache
 from pathlib import Path
 from uuid import UUID, uuid4
 
-from kitaru_langgraph import KitaruGraphRunner
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
+
+from tracegrad_agent.langgraph import KitaruGraphRunner
 
 PROMPT = Path("prompt.md").read_text()
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from uuid import UUID, uuid4
 
 from agents import Agent, Model, ModelResponse, Runner, Usage, function_tool, set_tracing_disabled
-from kitaru_openai_agents import KitaruRunner
 from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage, ResponseOutputText
+
+from tracegrad_agent.openai_agents import KitaruRunner
 
 PROMPT = Path("prompt.md").read_text()
 

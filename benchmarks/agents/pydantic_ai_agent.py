@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 from uuid import UUID
 
-from kitaru_pydantic_ai import KitaruAgent
 from pydantic_ai import Agent
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
+
+from tracegrad_agent.pydantic_ai import KitaruAgent
 
 PROMPT = Path("prompt.md").read_text()
 

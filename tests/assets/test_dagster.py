@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import signal
+import time
 from uuid import UUID
 
 import dagster as dg
@@ -10,8 +12,9 @@ import pytest
 from kitaru.api_models.v1.agent_version import AgentVersionUpdateRequest, RunSpec
 from playwright.sync_api import expect
 
+from testkit.jobs import verify_job
 from testkit.project import BIN, wait_for
-from testkit.turns import CANDIDATE, Turn
+from testkit.turns import BASELINE, CANDIDATE, Turn
 from tracegrad_pipeline.definitions import defs
 from tracegrad_pipeline.sandbox.processes import Service, answers, free_port
 
@@ -28,19 +31,16 @@ ASSETS = [
 ]
 
 
+MATERIALIZE = ("asset", "materialize", "-m", "tracegrad_pipeline.definitions")
+
+
+def home(project):
+    return {"DAGSTER_HOME": str(project.store / "dagster")}
+
+
 def materialize(project, selection, partition="run-0001", *more, code=0):
-    arguments = [
-        "asset",
-        "materialize",
-        "-m",
-        "tracegrad_pipeline.definitions",
-        "--select",
-        selection,
-        "--partition",
-        partition,
-    ]
-    child = project.spawn(*arguments, *more, program="dagster", env={"DAGSTER_HOME": str(project.store / "dagster")})
-    return project.finish(child, code)
+    arguments = [*MATERIALIZE, "--select", selection, "--partition", partition, *more]
+    return project.finish(project.spawn(*arguments, program="dagster", env=home(project)), code)
 
 
 @pytest.fixture
@@ -140,6 +140,77 @@ def test_a_failed_verification_is_materialised_with_a_failed_check_and_inert_met
     assert shown["experiment_run"]["kitaru"].value.endswith("?run=1")
     assert shown["comparison"]["sessions"].value.endswith(r">) **failed** `\x1b[2J ![x](http://127.0.0.1/x)`")
     assert r"`\x1b[2J ![x](http://127.0.0.1/x)`" in shown["report"]["report"].value
+
+
+def test_re_executing_the_older_of_two_reruns_never_pays(project, scene, execute):
+    scene.prepare(2)
+    project.run(scene)
+    older = execute(config={"rerun": True})
+    assert execute(config={"rerun": True}).success
+    with dg.DagsterInstance.from_config(str(project.store / "dagster")) as instance:
+        options = dg.ReexecutionOptions(parent_run_id=older.run_id)
+        tags = {"dagster/partition": "run-0001"}
+        job = dg.reconstructable(verify_job)
+        assert dg.execute_job(job, instance, reexecution_options=options, tags=tags).success
+    assert len(scene.runs()) == 2
+
+
+def test_a_refused_partition_takes_the_corrected_config_or_file_and_fixes_name_config(project, scene, execute):
+    worker = scene.prepare(4)
+    project.run(scene)
+    config = {"prompt": "prompt.md", "candidate": "candidate.md", "agent": scene.agent, "evaluator": [scene.evaluator]}
+    project.prompt.write_text("Not what was recorded.")
+    assert "as `prompt`" in failure(execute(config=config, partition="mine"))
+    project.prompt.write_text(BASELINE)
+    assert "above `max_cost`" in failure(execute(config={"max_cost": 0.001}, partition="mine"))
+    asked = {"last": 3, "agent": scene.agent, "per_session": True, "confirm": True, "fail_on": ["regression"]}
+    tripped = execute(config=asked, partition="mine")
+    assert failure(tripped).startswith("fail_on regression: found 1")
+    assert (
+        tripped.asset_materializations_for_node("report")[0].metadata["to_apply"].value == "tracegrad apply --run mine"
+    )
+    bought = [
+        tripped.asset_materializations_for_node(each)[0].metadata["replays_bought"].value
+        for each in ("experiment_run", "follow_ups")
+    ]
+    assert bought == [3, worker.agent_runs.total()] == [3, 8]
+
+
+@pytest.mark.parametrize("moment", ["reading the cohort", "ordering", "watching"])
+def test_terminate_buys_nothing_more_and_a_re_execution_buys_only_what_is_missing(
+    project, scene, proxy, execute, moment
+):
+    """The UI's Terminate interrupts the run's process, as this does."""
+    worker = scene.prepare(4, lambda case: Turn(takes=0.1), concurrency=1)
+    project.run(scene)
+    worker.agent = lambda case: setattr(worker, "paused", True) or Turn()
+    child = project.spawn(
+        *MATERIALIZE, "--select", "group:verification", "--partition", "run-0001", program="dagster", env=home(project)
+    )
+    moments = {
+        "reading the cohort": lambda request: request.endswith("/full"),
+        "ordering": lambda request: request.startswith("POST") and request.endswith("/runs"),
+        "watching": lambda request: "/experiment-runs/" in request and worker.settled,
+    }
+    worker.paused = moment != "watching"
+
+    def interrupt(request):
+        if moments[moment](request):
+            proxy.before = lambda request: None
+            child.send_signal(signal.SIGINT)
+            time.sleep(0.5)
+
+    proxy.before = interrupt
+    assert "Terminated" in project.finish(child, code=1).err
+    assert "running" not in [run.status for run in scene.runs()]
+    assert len(scene.runs()) == (moment != "reading the cohort")
+    worker.agent, worker.paused = lambda case: Turn(), False
+    again = execute()
+    assert again.success
+    assert again.asset_materializations_for_node("follow_ups")[0].metadata["replays_reused"].value == (
+        moment == "watching"
+    )
+    assert worker.agent_runs.total() == 4
 
 
 def test_a_shadow_batch_from_run_config(project, scene, execute):

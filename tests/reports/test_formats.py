@@ -6,8 +6,14 @@ import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
-from testkit.records import run, store_verification
-from testkit.turns import BASELINE
+from testkit.records import evaluation, evidence, question, run, store_verification, tool_call, trace
+from testkit.turns import BASELINE, CANDIDATE
+from tracegrad_pipeline.model.options import parse_rule
+from tracegrad_pipeline.model.trial import Replay
+from tracegrad_pipeline.model.verdict import Score, ScorePair
+from tracegrad_pipeline.reports.phrases import movement, summary
+from tracegrad_pipeline.rules.fail_on import tripped_rules
+from tracegrad_pipeline.verify.concluding import conclude, publish
 
 HOSTILE = "1<2 </td></script><img src=x onerror=alert(1)> \x01 \ufffe \x1b[31m [bold]x[/] ` ![a](http://x) @team"
 SPELLED = r"1<2 </td></script><img src=x onerror=alert(1)> \x01 \ufffe \x1b[31m [bold]x[/]"
@@ -102,6 +108,98 @@ def test_the_html_report_in_a_browser(project, hostile, page):
     page.emulate_media(color_scheme="dark")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
     assert (problems, len(requests), page.locator("img").count()) == ([], 1, 0)
+
+
+@pytest.fixture
+def varied(store):
+    """Session 1 held, 2 is noise, 3 missed a tool, and 4 crashed."""
+    refund, escalate = tool_call(name="issue_refund"), tool_call(None, "missed", "escalate", error="No history")
+    served = tool_call(outcome="served", name="issue_refund")
+    baselines = [
+        trace(f"b{n}", BASELINE, n, tool_calls=[refund], question=f"question {n}", answer="yes") for n in range(1, 6)
+    ]
+
+    def replay(n, name, prompt=CANDIDATE, calls=(served,), error=None):
+        result = trace(f"{name}{n}", prompt, tool_calls=list(calls), answer=f"answer {name}", error=error)
+        return Replay(
+            id=f"{name}{n}", baseline_id=f"b{n}", status="completed", result_id=result.session_id, result=result
+        )
+
+    replays = [replay(n, name) for n in (1, 2, 5) for name in ("first", "second")]
+    replays += [replay(3, "first", calls=[escalate]), replay(4, "first", error="the pool is exhausted")]
+    scores = [evaluation(f"b{n}", 1.0, explanation=f"baseline reason {n}") for n in range(1, 6)]
+    scores += [
+        evaluation(each.result_id, float(each.result_id not in ("first1", "second1", "first2"))) for each in replays
+    ]
+    asked = question(run(), baselines)
+    store.save_run(asked.proposal.run)
+    publish(store, asked.proposal, conclude(asked, evidence(asked, replays, scores, repeat=2)))
+
+
+def test_the_view_is_in_the_address_and_every_session_opens_to_something(project, varied, page):
+    problems, _ = show(project, page)
+    sessions, menu = page.locator("tr.session button"), page.get_by_label("Show")
+    for name, numbers in (("held", ["#1"]), ("noise", ["#2"]), ("issue_refund → escalate", ["#3"])):
+        menu.select_option(name)
+        expect(sessions).to_have_text(numbers)
+    sessions.click()
+    expect(page.locator("ol.path")).to_have_text(["issue_refund(order=1)", "escalate(order=1) (no recorded result)"])
+    expect(page.locator("tr.detail")).to_contain_text("was never recorded in this session")
+    shared = page.url
+    page.goto("about:blank")
+    page.go_back()
+    expect(sessions).to_have_text(["#3"])
+    assert (page.url, menu.input_value(), page.locator("tr.detail").count()) == (shared, "issue_refund → escalate", 1)
+
+    menu.select_option("")
+    page.get_by_label("Search").fill("baseline reason 4")
+    sessions.click()
+    expect(page.locator("tr.detail")).to_contain_text("the pool is exhausted")
+    page.get_by_label("Search").fill("question 1")
+    expect(page.locator("tr.detail")).to_contain_text("answer second")
+    assert page.locator("tr.detail a[href$='/sessions/second1']").count() == 1
+    assert "[tools.escalate]" in page.content()
+    assert problems == []
+
+
+def test_on_a_phone_nothing_is_off_screen(project, varied, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    show(project, page)
+    edges = page.locator("#sessions td, #sessions .answer, .card").evaluate_all(
+        "all => all.map(each => each.getBoundingClientRect().right)"
+    )
+    assert (max(edges) <= 390, page.evaluate("document.documentElement.scrollWidth")) == (True, 390)
+
+
+def test_paired_figures_come_first_and_scores_of_any_size_print(project, store):
+    store_verification(store, run(), [(1.7e308, 1.7e308), (1.7e308, -1.7e308), (0, "crash")])
+    for format_ in ("text", "markdown", "html"):
+        shown = project("report", "--format", format_).out
+        assert shown.index("Paired: 2 comparable sessions") < shown.index("1.700e+308") < shown.index("All scored")
+    assert "1.700e+308" in project("trends").out
+
+
+def test_a_drop_under_one_label_shows_its_scores_and_a_measure_that_scored_few_is_unproven():
+    before, after = (Score(score=score, value="ok") for score in (0.9, 0.6))
+    assert movement(ScorePair(baseline=before, candidate=after, change="regressed")) == "ok 0.90 → ok 0.60"
+    baselines = [trace(f"b{n}", BASELINE, n) for n in range(4)]
+    replays = [
+        Replay(baseline_id=f"b{n}", status="completed", result_id=f"r{n}", result=trace(f"r{n}", CANDIDATE))
+        for n in range(4)
+    ]
+    scores = [evaluation(f"{side}{n}", 1.0) for side in "br" for n in range(4)]
+    scores += [evaluation(session, 1.0, "safety", passed=True) for session in ("b0", "b1", "b2", "b3", "r0")]
+    asked = question(run(), baselines, evaluation="quality")
+    result = conclude(asked, evidence(asked, replays, scores)).verification.result
+    assert "covers 1 of the 4 paired sessions" in tripped_rules([parse_rule("safety:pass-rate-drop>5%")], result)[0]
+    assert summary(result.measures[1]).endswith("pass rate 100.0% → 100.0% over 1")
+
+
+def test_the_comment_leaves_out_a_baseline_that_came_from_a_recording(project, store):
+    recorded = "You are talking to Ada Lovelace.\n" + BASELINE
+    store_verification(store, run(baseline=recorded, candidate_file="prompt.md", recorded_prompt="h"), [(1, 1)])
+    shown = project("report", "--format", "markdown").out
+    assert ("Ada" in shown, "+- Always cite the order." in shown) == (False, True)
 
 
 def test_the_html_report_draws_one_page_of_5000_sessions(project, large, page):

@@ -36,6 +36,8 @@ class Run(StoredRecord):
     recorded_prompt: str | None = None
     """The hash of the prompt that stands in for a baseline which nobody named."""
     from_run_config: bool = False
+    selection: dict[str, object] = {}
+    """Which of an agent's newest sessions its cohort was frozen from."""
     settings: dict[str, object] | None = None
     """The sessions and evaluators that tracegrad.toml named when it was made."""
 

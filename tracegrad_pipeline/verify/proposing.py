@@ -7,7 +7,7 @@ from tracegrad_pipeline.errors import InvalidInput, NotFound, StoreError
 from tracegrad_pipeline.files import read_text
 from tracegrad_pipeline.model.catalog import Target
 from tracegrad_pipeline.model.finding import Finding, finding
-from tracegrad_pipeline.model.options import Options
+from tracegrad_pipeline.model.options import SELECTION, Options
 from tracegrad_pipeline.model.proposal import Proposal
 from tracegrad_pipeline.model.run import Run
 from tracegrad_pipeline.model.wording import refusal
@@ -30,14 +30,33 @@ def _saved(store: Store, draft: Run, run_id: str | None = None) -> Run:
     return run
 
 
+def _drafted(
+    backend: VerificationBackend, store: Store, asked: Options, observer: Observer, *, keep_cohort: bool
+) -> Run:
+    settings = load_settings(store.root)
+    draft = draft_run(backend, store, settings, asked, observer, keep_cohort=keep_cohort)
+    return draft.model_copy(
+        update={"selection": settings.options(asked).model_dump(include=SELECTION, exclude_none=True)}
+    )
+
+
 def create_run(backend: VerificationBackend, store: Store, asked: Options, observer: Observer) -> Run:
-    return _saved(store, draft_run(backend, store, load_settings(store.root), asked, observer, keep_cohort=False))
+    return _saved(store, _drafted(backend, store, asked, observer, keep_cohort=False))
 
 
 def _same_or_new(store: Store, draft: Run) -> Run:
     def essence(run: Run) -> dict[str, object]:
         return run.model_dump(
-            exclude={"id", "created", "format_version", "from_run_config", "base", "recorded_prompt", "settings"}
+            exclude={
+                "id",
+                "created",
+                "format_version",
+                "from_run_config",
+                "base",
+                "recorded_prompt",
+                "selection",
+                "settings",
+            }
         )
 
     wanted = essence(draft)
@@ -78,7 +97,7 @@ def find_run(backend: VerificationBackend, store: Store, run_id: str | None, ask
         # A rerun takes the newest sessions, unless it is one that was interrupted.
         requests = (last_request(store, each) for each in store.run_ids()[-20:])
         keep = not asked.rerun or any(each and each.kind == "rerun" and not each.answered for each in requests)
-        return _same_or_new(store, draft_run(backend, store, settings, asked, observer, keep_cohort=keep)).id
+        return _same_or_new(store, _drafted(backend, store, asked, observer, keep_cohort=keep)).id
     run_id = store.choose_run(run_id)
     run, options = store.run(run_id), settings.options(asked)
     if run is None or run.target is None or optimiser.is_optimisers(store, run_id):
@@ -150,6 +169,7 @@ def _contradiction(store: Store, run: Run, asked: Options) -> str | None:
         "model": asked.model in (None, run.model),
         "agent version": not asked.agent_version or f"@{run.agent_version}".endswith(f"@{asked.agent_version}"),
         "cohort": _names_its_cohort(asked.cohort, run.target) if run.target else not asked.names_sessions,
+        "choice of sessions": asked.model_dump(include=SELECTION, exclude_none=True).items() <= run.selection.items(),
         "evaluator": _names_its_evaluators(asked.evaluator, run.target) if run.target else True,
     }
     return next((name for name, unchanged in same.items() if not unchanged), None)
@@ -170,6 +190,7 @@ def _as_it_was_made(run: Run, asked: Options) -> Options:
     if run.target:
         made["evaluator"] = [each.label for each in run.target.evaluators] or None
         made["cohort"] = None if asked.names_sessions else f"{run.target.cohort.name}@{run.target.cohort.version}"
+        made |= run.selection if asked.names_sessions and not asked.cohort else {}
     kept = {name: value for name, value in made.items() if value is not None}
     return Options.model_validate(kept | asked.model_dump(exclude_unset=True))
 
@@ -180,7 +201,7 @@ def _load_or_make(
     settings = load_settings(store.root)
 
     def make(options: Options) -> Run:
-        draft = draft_run(backend, store, settings, options, observer, keep_cohort=not options.rerun)
+        draft = _drafted(backend, store, options, observer, keep_cohort=not options.rerun)
         return _saved(store, draft.model_copy(update={"from_run_config": True}), run_id)
 
     if store.run(run_id) is None and not optimiser.is_optimisers(store, run_id):

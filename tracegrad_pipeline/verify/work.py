@@ -10,6 +10,7 @@ from tracegrad_pipeline.model.options import Options
 from tracegrad_pipeline.model.proposal import Proposal, Readiness, ValidatedCohort
 from tracegrad_pipeline.model.trial import Evidence, Purchases
 from tracegrad_pipeline.model.verdict import Conclusion, Verification
+from tracegrad_pipeline.model.wording import Refused
 from tracegrad_pipeline.ports import Observer, VerificationBackend
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.verify import preflight
@@ -64,6 +65,8 @@ class Work:
         cohort, self._trials = patience.retrying(
             lambda: validate_cohort(self._backend, self.store, readiness, self._observer)
         )
+        if self._trials.live_tool and self._trials.followers["candidate"].attempt is None:
+            raise Refused([self._trials.live_tool], run_id=cohort.proposal.run.id)
         return cohort
 
     def _question(self, cohort: ValidatedCohort) -> Question:
