@@ -57,7 +57,7 @@ def _children_processor_seconds():
 
 
 def _on_worker(bench, module, concurrency, framework, questions):
-    """The wait, and the processor time of verify, the worker and its tasks. Nothing is reused from the other worker's turn."""
+    """The wait, and the processor time of verify, the worker and its tasks. The two turns share nothing."""
     project = _recorded(bench, framework, questions)
     before = _children_processor_seconds()
     with _worker(bench, module, concurrency):
