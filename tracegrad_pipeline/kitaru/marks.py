@@ -2,8 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from uuid import UUID
 
 from kitaru.api_models.v1.investigation import (
@@ -48,12 +47,12 @@ class Marking(Catalog):
         params = InvestigationListParams(filter=where("agent_id", agent_id) if agent_id else None, size=PAGE)
         return self.connection.all(self.client.investigations.iter(params))
 
-    def _marks(self, investigations: Sequence[InvestigationResponse]) -> Marks:
-        async def members(investigation: InvestigationResponse) -> list[InvestigationSessionResponse]:
-            params = InvestigationSessionsListParams(size=PAGE)
-            return await collect(self.client.investigations.iter_sessions(investigation.id, params))
+    async def _members(self, investigation: InvestigationResponse) -> list[InvestigationSessionResponse]:
+        params = InvestigationSessionsListParams(size=PAGE)
+        return await collect(self.client.investigations.iter_sessions(investigation.id, params))
 
-        pages = self.connection.each(members, [each for each in investigations if each.completed_sessions])
+    def _marks(self, investigations: Sequence[InvestigationResponse]) -> Marks:
+        pages = self.connection.each(self._members, [each for each in investigations if each.completed_sessions])
         sessions: dict[str, Mark] = {}
         runs: dict[str, Mark] = {}
         for member in sorted((member for page in pages for member in page), key=lambda each: each.updated):
@@ -71,14 +70,10 @@ class Marking(Catalog):
             [each for each in everything if not _is_queue(each, None) and not each.name.startswith(_TESTING_MARK)]
         )
 
-    def batch_marks(self, batch: Batch) -> Marks:
-        def may_hold_its_replays(investigation: InvestigationResponse) -> bool:
-            if _is_queue(investigation, None):
-                return _is_queue(investigation, batch)
-            recent = investigation.created >= batch.newest_sample_at
-            return recent and not investigation.name.startswith((_PRODUCTION_QUEUE, _PRODUCTION_MARK))
-
-        return self._marks([each for each in self._investigations(batch.agent.agent_id) if may_hold_its_replays(each)])
+    def batch_marks(self, *batches: Batch) -> Marks:
+        agents = {batch.agent.agent_id for batch in batches}
+        found = self._investigations(agents.pop() if len(agents) == 1 else None)
+        return self._marks([each for each in found if any(_may_hold_replays(each, batch) for batch in batches)])
 
     def _create(self, name: str, agent_id: str, session_ids: Sequence[str], run_id: str | None = None) -> str:
         subject = "the whole run that this session is part of" if run_id else "this answer"
@@ -102,23 +97,39 @@ class Marking(Catalog):
         return self._create(_PRODUCTION_QUEUE + secrets.token_hex(6), agent_id, session_ids)
 
     def mark_in_queue(self, queue_id: str, session_id: str, mark: Mark) -> None:
-        # Cleared first: the server keeps the old time when a verdict is set to what it was, and the latest wins.
-        for verdict in (None, _VERDICTS[mark]):
-            request = InvestigationSessionUpdateRequest(verdict=verdict)
-            self.connection.call(self.client.investigations.update_session(UUID(queue_id), UUID(session_id), request))
+        request = InvestigationSessionUpdateRequest(verdict=_VERDICTS[mark])
+        self.connection.call(self.client.investigations.update_session(UUID(queue_id), UUID(session_id), request))
+
+    def _place(self, session_id: str, queues: Iterable[InvestigationResponse]) -> InvestigationSessionResponse | None:
+        members = (member for queue in queues for member in self.connection.call(self._members(queue)))
+        return next((member for member in members if str(member.session_id) == session_id), None)
 
     def mark(self, session_id: str, mark: Mark, run_id: str | None = None) -> None:
+        """One request changes the mark, so a failure leaves either the old one or the new."""
         session = self.connection.find(self.client.sessions.get(UUID(session_id)))
         if session is None:
-            raise NotFound(f"Kitaru has no session {session_id}. See: tracegrad shadow queue")
+            raise NotFound(f"Kitaru has no session {session_id}. It may have been deleted.")
         testing, agent_id = session.origin is SessionOrigin.REPLAY, str(session.agent_id)
-        for queue in [] if run_id else self._investigations(agent_id):
-            if queue.name.startswith(_BATCH if testing else _PRODUCTION_QUEUE):
-                with suppress(NotFound):
-                    return self.mark_in_queue(str(queue.id), session_id, mark)
-        # An investigation's members are fixed, so a session that is in no queue gets one of its own.
-        name = (_TESTING_MARK if testing else _PRODUCTION_MARK) + secrets.token_hex(6)
-        return self.mark_in_queue(self._create(name, agent_id, [session_id], run_id), session_id, mark)
+        own = (_TESTING_MARK if testing else _PRODUCTION_MARK) + ("" if run_id else f"{session_id}-")
+        investigations = [] if run_id else self._investigations(agent_id)
+        ours = (own, _BATCH if testing else _PRODUCTION_QUEUE)
+        place = self._place(session_id, (each for each in investigations if each.name.startswith(ours)))
+        if place and place.verdict != _VERDICTS[mark]:
+            self.mark_in_queue(str(place.investigation_id), session_id, mark)
+        elif place is None or self._marks(investigations).sessions.get(session_id) != mark:
+            # An investigation's members are fixed, and a verdict that is set to what it was keeps its old time.
+            # So a session that is in no queue, or whose mark there was outranked since, gets one of its own.
+            queue_id = self._create(own + secrets.token_hex(6), agent_id, [session_id], run_id)
+            self.mark_in_queue(queue_id, session_id, mark)
+
+
+def _may_hold_replays(investigation: InvestigationResponse, batch: Batch) -> bool:
+    if _is_queue(investigation, None):
+        return _is_queue(investigation, batch)
+    if named := re.fullmatch(f"{_TESTING_MARK}(.{{36}})-[0-9a-f]+", investigation.name):
+        return named[1] in batch.markable
+    recent = str(investigation.agent_id) == batch.agent.agent_id and investigation.created >= batch.newest_sample_at
+    return recent and not investigation.name.startswith((_PRODUCTION_QUEUE, _PRODUCTION_MARK))
 
 
 def _is_queue(investigation: InvestigationResponse, batch: Batch | None) -> bool:

@@ -4,6 +4,7 @@ from itertools import islice
 from uuid import UUID
 
 from tracegrad_pipeline.errors import InvalidInput, NotFound, Refusal
+from tracegrad_pipeline.shadow.batch import Batch
 from tracegrad_pipeline.shadow.labels import Execution, Mark, Marks
 from tracegrad_pipeline.shadow.ports import ShadowBackend
 from tracegrad_pipeline.shadow.report import ShadowReport, build_report, queue_url
@@ -19,10 +20,21 @@ def read_report(backend: ShadowBackend, store: Store, batch_id: str | None) -> S
 
 
 def mark_sample(backend: ShadowBackend, store: Store, batch_id: str, session_id: str, mark: Mark) -> None:
-    batch = load_batch(store, batch_id)
-    if batch.queue_id is None or session_id not in batch.markable:
-        raise NotFound(f"Session {session_id} is not in the marking queue of {batch_id}.")
-    backend.mark_in_queue(batch.queue_id, session_id, mark)
+    """An answer can be marked as soon as it is there, which may be long before the batch has its queue."""
+    if session_id not in load_batch(store, batch_id).markable:
+        raise NotFound(f"Session {session_id} is not an answer of {batch_id}.")
+    with store.locked(f"marks-{batch_id}"):
+        backend.mark(session_id, mark)
+
+
+def queue_answers(backend: ShadowBackend, store: Store, batch: Batch) -> str:
+    """The batch's queue, with the marks that were made while it ran, so that Kitaru does not ask for them again."""
+    with store.locked(f"marks-{batch.id}"):
+        queue_id = backend.open_batch_queue(batch)
+        for session_id, mark in backend.batch_marks(batch).sessions.items():
+            if session_id in batch.markable:
+                backend.mark_in_queue(queue_id, session_id, mark)
+    return queue_id
 
 
 def mark_session(backend: ShadowBackend, session: UUID, mark: Mark, *, whole_run: bool) -> None:

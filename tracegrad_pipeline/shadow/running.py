@@ -7,6 +7,7 @@ from tracegrad_pipeline.ports import Observer
 from tracegrad_pipeline.shadow.batch import IN_FLIGHT, Batch, Outcome, Sample
 from tracegrad_pipeline.shadow.candidate import answer, unconfirmed
 from tracegrad_pipeline.shadow.grading import Grader
+from tracegrad_pipeline.shadow.marking import queue_answers
 from tracegrad_pipeline.shadow.planning import require_ready, require_still_safe
 from tracegrad_pipeline.shadow.ports import ShadowBackend
 from tracegrad_pipeline.shadow.rendering import variables
@@ -117,7 +118,7 @@ def open_queue(backend: ShadowBackend, store: Store, batch_id: str) -> Batch:
         batch = load_batch(store, batch_id)
         if any(sample.outcome is None for sample in batch.samples):
             raise Refusal(f"{batch_id} has samples left to replay. Materialise batch_replays first.")
-        queue_id = backend.open_batch_queue(batch) if batch.markable else None
+        queue_id = queue_answers(backend, store, batch) if batch.markable else None
         batch = batch.model_copy(update={"queue_id": queue_id, "finished": True})
         save_batch(store, batch)
     return batch
