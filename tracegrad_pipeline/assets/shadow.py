@@ -16,9 +16,12 @@ from tracegrad_pipeline.resources.shadow import shadow_backend
 from tracegrad_pipeline.shadow.marking import read_report
 from tracegrad_pipeline.shadow.planning import batch_of_partition
 from tracegrad_pipeline.shadow.ports import ShadowBackend
+from tracegrad_pipeline.shadow.progress import taken_up
 from tracegrad_pipeline.shadow.report import queue_url
 from tracegrad_pipeline.shadow.request import ShadowRequest
-from tracegrad_pipeline.shadow.running import open_queue, replay_samples
+from tracegrad_pipeline.shadow.running import open_queue, patience, replay_samples
+from tracegrad_pipeline.shadow.stopping import Stop, halt
+from tracegrad_pipeline.shadow.storage import load_batch
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.text import printable
 
@@ -41,9 +44,12 @@ def batch(
     config: BatchConfig,  # type: ignore[valid-type]
     shadow: Backend,
     store: Project,
+    observer: Watcher,
 ) -> dg.MaterializeResult[None]:
     """The latest labelled sessions of a bucket, frozen. On a new partition, the config makes the batch."""
-    planned = batch_of_partition(shadow, store, context.partition_key, dict(config))
+    planned = patience(store, observer).retrying(
+        lambda: batch_of_partition(shadow, store, context.partition_key, dict(config))
+    )
     samples = table(
         [{"session": each.number, "label": each.label.value, "source": each.label.source} for each in planned.samples]
     )
@@ -57,15 +63,25 @@ def batch_replays(
     context: dg.AssetExecutionContext, shadow: Backend, store: Project, observer: Watcher
 ) -> dg.MaterializeResult[None]:
     """Each sample under the candidate, three at a time, then checked. Tools run for real by default."""
-    replayed = replay_samples(shadow, store, context.partition_key, observer)
+    batch_id = load_batch(store, context.partition_key).id
+
+    def terminate() -> bool:
+        shadow.settle()
+        return halt(shadow, store, batch_id, Stop(reason="cancelled", detail="Its Dagster run was terminated."))
+
+    # Taken up first, so that terminating a run that only waits for the batch does not stop another's work on it.
+    with taken_up(store, batch_id), explained(terminate):
+        replayed = replay_samples(shadow, store, batch_id, observer)
     return dg.MaterializeResult(metadata=Counter(str(each.outcome.grade) for each in replayed.samples if each.outcome))
 
 
 @asset(deps=[batch_replays])
 @explained()
-def marking_queue(context: dg.AssetExecutionContext, shadow: Backend, store: Project) -> dg.MaterializeResult[None]:
+def marking_queue(
+    context: dg.AssetExecutionContext, shadow: Backend, store: Project, observer: Watcher
+) -> dg.MaterializeResult[None]:
     """The Kitaru investigation in which people mark the candidate's answers."""
-    queued = open_queue(shadow, store, context.partition_key)
+    queued = patience(store, observer).retrying(lambda: open_queue(shadow, store, context.partition_key))
     link = queued.queue_id and dg.MetadataValue.url(
         queue_url(queued.dashboard_url, queued.agent.agent_id, queued.queue_id)
     )
@@ -74,9 +90,11 @@ def marking_queue(context: dg.AssetExecutionContext, shadow: Backend, store: Pro
 
 @asset(deps=[marking_queue])
 @explained()
-def batch_report(context: dg.AssetExecutionContext, shadow: Backend, store: Project) -> dg.MaterializeResult[None]:
+def batch_report(
+    context: dg.AssetExecutionContext, shadow: Backend, store: Project, observer: Watcher
+) -> dg.MaterializeResult[None]:
     """Recorded against candidate, with the marks made so far. Materialising it again is free."""
-    report = read_report(shadow, store, context.partition_key)
+    report = patience(store, observer).retrying(lambda: read_report(shadow, store, context.partition_key))
     figures = report.model_dump(
         include={"candidate_graded_n", "candidate_accuracy_so_far", "recorded_accuracy_on_graded"}
     )

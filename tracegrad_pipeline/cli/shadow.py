@@ -1,7 +1,8 @@
 """tracegrad shadow."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 from uuid import UUID
@@ -9,10 +10,15 @@ from uuid import UUID
 import typer
 
 from tracegrad_pipeline.cli import flags
-from tracegrad_pipeline.cli.console import interruptible, open_store, say
+from tracegrad_pipeline.cli.console import interruptible, open_store, say, warn
+from tracegrad_pipeline.errors import TracegradError
 
 if TYPE_CHECKING:
+    from tracegrad_pipeline.ports import Observer
     from tracegrad_pipeline.shadow.ports import ShadowBackend
+    from tracegrad_pipeline.store.folder import Store
+
+_HALT_SECONDS = 5
 
 app = typer.Typer(help="Try a model, agent or template on recent labelled sessions.", no_args_is_help=True)
 BatchOption = Annotated[str | None, typer.Option("--batch", metavar="ID", help="The latest batch by default.")]
@@ -33,6 +39,47 @@ def _selector(fields: list[str]) -> dict[str, str] | None:
     if not all("=" in field for field in fields):
         raise typer.BadParameter("give 'current', or FIELD=VALUE such as model=gpt-4o", param_hint="--bucket")
     return dict(field.split("=", 1) for field in fields)
+
+
+def _halt(backend: "ShadowBackend", store: "Store", batch_id: str) -> None:
+    """Within a few seconds, even if Kitaru hangs."""
+    from tracegrad_pipeline.shadow.stopping import Stop, halt
+
+    told = threading.Event()
+
+    def tell() -> None:
+        with suppress(Exception):  # Whatever went wrong, the warning below is what it means.
+            if halt(backend, store, batch_id, Stop(reason="interrupted")):
+                told.set()
+
+    telling = threading.Thread(target=tell, daemon=True)
+    telling.start()
+    telling.join(_HALT_SECONDS)
+    if not told.is_set():
+        warn(f"Kitaru could not be told, so up to three replays of {batch_id} that it has queued may still run.")
+
+
+def _execute(
+    backend: "ShadowBackend", store: "Store", batch_id: str, observer: "Observer", last_words: list[Callable[[], None]]
+) -> None:
+    """The batch counts as running from before Dagster is imported until its last asset is done."""
+    from tracegrad_pipeline.cli.progress import off_main_thread
+    from tracegrad_pipeline.shadow.progress import taken_up
+    from tracegrad_pipeline.shadow.stopping import failure, record_stop
+
+    with taken_up(store, batch_id):
+        try:
+            from tracegrad_pipeline.assets.shadow import batch_execution
+
+            execution = batch_execution(store, batch_id)
+            last_words.append(execution.mark_cancelled)
+            off_main_thread(lambda: execution.run(observer=observer))
+        except KeyboardInterrupt:
+            _halt(backend, store, batch_id)
+            raise
+        except (TracegradError, OSError) as error:
+            record_stop(store, batch_id, failure(error))
+            raise
 
 
 @app.command()
@@ -75,7 +122,7 @@ def start(
     if not (batch_id or step) or (batch_id and (template or any(given.values()))):
         raise typer.BadParameter("give a STEP with its options, or --batch alone")
     with interruptible("No more samples will start. The same command resumes.") as last_words:
-        from tracegrad_pipeline.cli.progress import observing, off_main_thread
+        from tracegrad_pipeline.cli.progress import observing
         from tracegrad_pipeline.files import read_text
         from tracegrad_pipeline.shadow import planning
         from tracegrad_pipeline.shadow.storage import load_batch
@@ -87,11 +134,7 @@ def start(
             else:
                 request = planning.read_request(store, given | {"prompt_template": template and read_text(template)})
                 batch = planning.open_batch(backend, store, request, observer)
-            from tracegrad_pipeline.assets.shadow import batch_execution
-
-            execution = batch_execution(store, batch.id)
-            last_words.append(execution.mark_cancelled)
-            off_main_thread(lambda: execution.run(observer=observer))
+            _execute(backend, store, batch.id, observer, last_words)
     report(batch.id, as_json)
 
 

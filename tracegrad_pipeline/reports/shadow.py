@@ -37,7 +37,7 @@ def render(report: ShadowReport) -> str:
     ]
     lines = [
         f"tracegrad shadow replay {report.run_id}  [TESTING] [REPLAY]"
-        + ("" if report.status == "completed" else "  unfinished"),
+        + ("" if report.status == "completed" else f"  unfinished ({report.state})"),
         RULE,
         f"Step: {report.step_name} ({report.mode}, {report.tools} tools)",
         f"Recorded: {report.source_bucket}",

@@ -43,6 +43,8 @@ class Sample(Record):
     recorded: Answer
     prompt: Prompt | None
     started: bool = False
+    withdrawn: list[str] = []
+    """Its replays that were cancelled before any worker took them. They ran nothing, so they do not count."""
     outcome: Outcome | None = None
 
 

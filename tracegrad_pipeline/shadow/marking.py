@@ -1,5 +1,6 @@
 """Reading a batch with today's marks, and making marks."""
 
+from collections.abc import Sequence
 from itertools import islice
 from uuid import UUID
 
@@ -7,6 +8,7 @@ from tracegrad_pipeline.errors import InvalidInput, NotFound, Refusal
 from tracegrad_pipeline.shadow.batch import Batch
 from tracegrad_pipeline.shadow.labels import Execution, Mark, Marks
 from tracegrad_pipeline.shadow.ports import ShadowBackend
+from tracegrad_pipeline.shadow.progress import read_progress
 from tracegrad_pipeline.shadow.report import ShadowReport, build_report, queue_url
 from tracegrad_pipeline.shadow.sampling import StepHistory
 from tracegrad_pipeline.shadow.storage import load_batch
@@ -14,9 +16,14 @@ from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.settings import load_settings
 
 
+def read_marks(backend: ShadowBackend, batches: Sequence[Batch]) -> Marks:
+    answered = [batch for batch in batches if batch.markable]
+    return backend.batch_marks(*answered) if answered else Marks()
+
+
 def read_report(backend: ShadowBackend, store: Store, batch_id: str | None) -> ShadowReport:
-    batch = load_batch(store, batch_id)
-    return build_report(batch, backend.batch_marks(batch) if batch.markable else Marks())
+    progress = read_progress(store, batch_id)
+    return build_report(progress, read_marks(backend, [progress.batch]))
 
 
 def mark_sample(backend: ShadowBackend, store: Store, batch_id: str, session_id: str, mark: Mark) -> None:

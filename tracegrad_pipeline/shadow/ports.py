@@ -5,8 +5,15 @@ from typing import Protocol
 
 from tracegrad_pipeline.model.trial import Replay
 from tracegrad_pipeline.ports import Backend
+from tracegrad_pipeline.records import Record
 from tracegrad_pipeline.shadow.batch import Batch, Sample
 from tracegrad_pipeline.shadow.labels import Execution, Mark, Marks
+
+
+class AgentTask(Record):
+    queued: bool
+    withdrawn: bool
+    """It was cancelled before any worker had it, so none of its tools can have run."""
 
 
 class ShadowBackend(Backend, Protocol):
@@ -30,6 +37,9 @@ class ShadowBackend(Backend, Protocol):
     def open_production_queue(self, agent_id: str, session_ids: Sequence[str]) -> str: ...
 
     def batch_replays(self, batch: Batch, session_ids: Sequence[str]) -> dict[str, Replay]:
-        """Those that this batch has started for these samples, by sample."""
+        """Those that this batch has started for these samples and not withdrawn, by sample."""
+
+    def agent_tasks(self, job_ids: Sequence[str]) -> dict[str, AgentTask]:
+        """Of at most 100 replays' jobs, by job."""
 
     def start_replay(self, batch: Batch, sample: Sample) -> None: ...

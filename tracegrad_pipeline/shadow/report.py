@@ -3,9 +3,10 @@
 from typing import Literal
 
 from tracegrad_pipeline.records import Record
-from tracegrad_pipeline.shadow.batch import MARKABLE, Batch, Grade, Outcome, Sample
+from tracegrad_pipeline.shadow.batch import MARKABLE, Grade, Outcome, Sample
 from tracegrad_pipeline.shadow.buckets import Bucket
 from tracegrad_pipeline.shadow.labels import VALUES, LabelSource, Mark, Marks, accuracy, label
+from tracegrad_pipeline.shadow.progress import Progress, State
 from tracegrad_pipeline.shadow.request import Mode, Tools
 
 
@@ -47,6 +48,8 @@ class Candidate(Record):
 class ShadowReport(Record):
     run_id: str
     status: Literal["completed", "unfinished"]
+    state: State
+    """Whether a process is running it, and if not, whether that process said why."""
     stage: Literal["testing"] = "testing"
     step_name: str
     mode: Mode
@@ -100,14 +103,15 @@ def _row(sample: Sample, marks: Marks) -> Row:
     )
 
 
-def build_report(batch: Batch, marks: Marks) -> ShadowReport:
-    request = batch.request
+def build_report(progress: Progress, marks: Marks) -> ShadowReport:
+    batch, request = progress.batch, progress.batch.request
     rows = [_row(sample, marks) for sample in batch.samples]
     graded = [(row.recorded_label, row.candidate_label) for row in rows if row.candidate_label is not None]
     unreplayable = sum(row.status == "unreplayable" for row in rows)
     return ShadowReport(
         run_id=batch.id,
         status="completed" if batch.finished else "unfinished",
+        state=progress.state,
         step_name=request.step,
         mode=request.mode,
         tools=request.tools,

@@ -1,6 +1,8 @@
 """Replaying a batch's samples, three at a time and none twice."""
 
-from tracegrad_pipeline.errors import NotFound, Refusal
+from contextlib import suppress
+
+from tracegrad_pipeline.errors import NotFound, Refusal, TracegradError
 from tracegrad_pipeline.model.options import Options
 from tracegrad_pipeline.model.trial import Replay
 from tracegrad_pipeline.ports import Observer
@@ -10,11 +12,21 @@ from tracegrad_pipeline.shadow.grading import Grader
 from tracegrad_pipeline.shadow.marking import queue_answers
 from tracegrad_pipeline.shadow.planning import require_ready, require_still_safe
 from tracegrad_pipeline.shadow.ports import ShadowBackend
+from tracegrad_pipeline.shadow.progress import batch_lock, taken_up
 from tracegrad_pipeline.shadow.rendering import variables
+from tracegrad_pipeline.shadow.stopping import Stop, failure, halt, read_stop, record_stop, starting, withdraw_queued
 from tracegrad_pipeline.shadow.storage import load_batch, save_batch
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.settings import load_settings
 from tracegrad_pipeline.verify.waiting import Patience
+
+_DROPPED = Stop(
+    reason="cancelled", detail="One of its replays was cancelled in Kitaru, or expired there, before it ran."
+)
+
+
+def patience(store: Store, observer: Observer) -> Patience:
+    return Patience(load_settings(store.root).options(Options()).patience_seconds, observer)
 
 
 class _Runner:
@@ -23,7 +35,7 @@ class _Runner:
         self._backend, self._store, self._observer = backend, store, observer
         self.batch = batch
         self._grader = Grader(backend, settings, batch.request.step, store.root, batch.evaluators)
-        self._patience = Patience(settings.options(Options()).patience_seconds, observer)
+        self._patience = patience(store, observer)
 
     def _open(self, *, started: bool) -> list[Sample]:
         return [each for each in self.batch.samples if each.outcome is None and each.started == started]
@@ -36,18 +48,35 @@ class _Runner:
         self.batch = self.batch.with_sample(sample.session_id, **changes)
         save_batch(self._store, self.batch)
 
+    @property
+    def _stop(self) -> Stop | None:
+        return read_stop(self._store, self.batch.id)
+
     def _replays(self, samples: list[Sample]) -> dict[str, Replay]:
-        return self._backend.batch_replays(self.batch, [each.session_id for each in samples]) if samples else {}
+        return self._backend.batch_replays(self.batch, [each.session_id for each in samples])
 
     def _start(self, sample: Sample) -> None:
         require_still_safe(self._store, self.batch)
         try:
             if not self._replays([sample]):
-                self._backend.start_replay(self.batch, sample)
+                with starting(self._store, self.batch.id):
+                    if self._stop:
+                        return
+                    self._backend.start_replay(self.batch, sample)
         except NotFound as error:
             self._record(sample, outcome=Outcome(grade="unreplayable", reason=str(error)))
         else:
             self._record(sample, started=True)
+
+    def _put_back(self, sample: Sample, replay: Replay) -> bool:
+        """A sample may start again only if Kitaru shows that no worker ever had its replay."""
+        if not replay.job_id or not replay.settled or replay.result_id:
+            return False
+        task = self._backend.agent_tasks([replay.job_id]).get(replay.job_id)
+        if task is None or not task.withdrawn:
+            return False
+        self._record(sample, started=False, withdrawn=[*sample.withdrawn, replay.id])
+        return True
 
     def _outcome(self, sample: Sample, replay: Replay | None) -> Outcome:
         if replay is None or sample.prompt is None:
@@ -62,39 +91,51 @@ class _Runner:
         grader = self._grader
         evaluations = self._backend.stored_evaluations([result.trace.session_id]) if grader.evaluators else []
         recorded = self._backend.executions([sample.session_id]) if grader.step.checks else []
-        failure = grader.candidate_failure(result, variables(recorded[0]) if recorded else {}, evaluations)
+        fault = grader.candidate_failure(result, variables(recorded[0]) if recorded else {}, evaluations)
         return Outcome(
-            grade="deterministic_failed" if failure else "completed",
-            reason=failure and " ".join(filter(None, [failure, replay.error])),
+            grade="deterministic_failed" if fault else "completed",
+            reason=fault and " ".join(filter(None, [fault, replay.error])),
             result_session_id=replay.result_id,
             answer=answer(result.output, grader.step),
-            checks_passed=not failure if grader.step.checks else None,
+            checks_passed=not fault if grader.step.checks else None,
         )
 
     def _advance(self) -> bool:
-        """Returns whether any sample has got its outcome."""
+        """Returns False if there is nothing to do but wait."""
         left = self._left
-        for sample in self._open(started=False)[: max(0, IN_FLIGHT - len(self._open(started=True)))]:
-            self._start(sample)
+        if self._stop:
+            withdraw_queued(self._backend, self.batch)
+        else:
+            for sample in self._open(started=False)[: max(0, IN_FLIGHT - len(self._open(started=True)))]:
+                self._start(sample)
         flying = self._open(started=True)
         replays = self._replays(flying)
         for sample in flying:
             replay = replays.get(sample.session_id)
-            if replay is None or replay.status not in ("pending", "evaluating"):
+            if replay and self._put_back(sample, replay):
+                # Unless the batch withdrew it, somebody else did, and would not want it ordered again at once.
+                record_stop(self._store, self.batch.id, _DROPPED)
+            elif replay is None or replay.settled:
                 self._record(sample, outcome=self._outcome(sample, replay))
-        return self._left < left
+        return self._left < left or not self._open(started=True)
 
-    def run(self) -> None:
-        waiting = self._open(started=False)
-        unrecorded = self._replays(waiting)
-        for sample in waiting:
-            if sample.session_id in unrecorded:
+    def _catch_up(self) -> None:
+        """With the replays that an earlier process ordered, or withdrew, and did not live to record."""
+        unsettled = [each for each in self.batch.samples if each.outcome is None]
+        replays = self._replays(unsettled)
+        for sample in unsettled:
+            if (replay := replays.get(sample.session_id)) and not self._put_back(sample, replay):
                 self._record(sample, started=True)
-        if self._open(started=False):
+        if self._open(started=False) and not self._stop:
             require_ready(self._backend, self._backend.agent_version(self.batch.agent.id), self.batch.evaluators)
             self._backend.prepare()
+
+    def run(self) -> None:
+        self._patience.retrying(self._catch_up)
         total = len(self.batch.samples)
         while self._left:
+            if (stop := self._stop) and not self._open(started=True):
+                raise stop.error(self.batch.id)
             self._observer.progress("Samples", total - self._left, total)
             if not self._patience.retrying(self._advance):
                 self._patience.until_moved(self._advance, self._worker_problems, pause=0.1)
@@ -104,17 +145,23 @@ class _Runner:
 
 
 def replay_samples(backend: ShadowBackend, store: Store, batch_id: str, observer: Observer) -> Batch:
-    require_still_safe(store, load_batch(store, batch_id))
-    # A second process waits here, and then finds the work done.
-    with store.locked(f"batch-{batch_id}"):
-        runner = _Runner(backend, store, load_batch(store, batch_id), observer)
-        runner.run()
+    with taken_up(store, batch_id):
+        batch = load_batch(store, batch_id)
+        try:
+            require_still_safe(store, batch)
+            runner = _Runner(backend, store, batch, observer)
+            runner.run()
+        except TracegradError as error:
+            # Or a worker would run what is queued, hours later and with nobody watching.
+            with suppress(TracegradError):
+                halt(backend, store, batch_id, failure(error))
+            raise
         return runner.batch
 
 
 def open_queue(backend: ShadowBackend, store: Store, batch_id: str) -> Batch:
     """An investigation's members are fixed, so it is made once every sample has been attempted."""
-    with store.locked(f"batch-{batch_id}"):
+    with batch_lock(store, batch_id):
         batch = load_batch(store, batch_id)
         if any(sample.outcome is None for sample in batch.samples):
             raise Refusal(f"{batch_id} has samples left to replay. Materialise batch_replays first.")
