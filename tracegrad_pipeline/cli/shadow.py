@@ -10,12 +10,13 @@ from uuid import UUID
 import typer
 
 from tracegrad_pipeline.cli import flags
-from tracegrad_pipeline.cli.console import interruptible, open_store, say, warn
+from tracegrad_pipeline.cli.console import Exit, interruptible, open_store, say, warn
 from tracegrad_pipeline.errors import TracegradError
 
 if TYPE_CHECKING:
     from tracegrad_pipeline.ports import Observer
     from tracegrad_pipeline.shadow.ports import ShadowBackend
+    from tracegrad_pipeline.shadow.report import ShadowReport
     from tracegrad_pipeline.store.folder import Store
 
 _HALT_SECONDS = 5
@@ -135,18 +136,25 @@ def start(
                 request = planning.read_request(store, given | {"prompt_template": template and read_text(template)})
                 batch = planning.open_batch(backend, store, request, observer)
             _execute(backend, store, batch.id, observer, last_words)
-    report(batch.id, as_json)
+    if _print_report(batch.id, as_json).all_failed:
+        warn(f"Every sample of {batch.id} failed. The report gives the reason for each.")
+        raise typer.Exit(Exit.NOT_COMPLETED)
 
 
-@app.command()
-def report(batch_id: BatchOption = None, as_json: flags.Json = False) -> None:
-    """Recorded against candidate, with the marks made so far."""
+def _print_report(batch_id: str | None, as_json: bool) -> "ShadowReport":
     from tracegrad_pipeline.reports.shadow import render
     from tracegrad_pipeline.shadow.marking import read_report
 
     with _backend() as backend:
         found = read_report(backend, open_store(), batch_id)
     say(found.model_dump_json(indent=2, ensure_ascii=True) if as_json else render(found).rstrip())
+    return found
+
+
+@app.command()
+def report(batch_id: BatchOption = None, as_json: flags.Json = False) -> None:
+    """Recorded against candidate, with the marks made so far."""
+    _print_report(batch_id, as_json)
 
 
 @app.command()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tracegrad_pipeline.reports.terminal import RULE, aligned
 from tracegrad_pipeline.shadow.labels import VALUES, Execution
 from tracegrad_pipeline.shadow.report import Row, ShadowReport
-from tracegrad_pipeline.text import as_text, counted, one_line, percent, printable
+from tracegrad_pipeline.text import as_text, counted, dollars, one_line, percent, printable
 
 LABEL_NAMES = {value: name for name, value in VALUES.items()}
 _SHOWN = 20
@@ -15,6 +15,10 @@ def candidate_line(report: ShadowReport) -> str:
     candidate = report.candidate
     template = candidate.prompt_hash and f"template {candidate.prompt_hash[:19]}"
     return ", ".join(filter(None, [f"{candidate.agent}@{candidate.agent_version}", candidate.model, template]))
+
+
+def duration(seconds: float | None) -> str:
+    return "unknown" if seconds is None else f"{seconds:,.{1 if seconds >= 1 else 2}f} s"
 
 
 def standing(row: Row) -> str:
@@ -52,6 +56,13 @@ def render(report: ShadowReport) -> str:
             f"On the {graded} graded so far: recorded {percent(report.recorded_accuracy_on_graded)}, "
             f"candidate {percent(report.candidate_accuracy_so_far)}"
         )
+    if any(row.markable for row in report.rows):
+        recorded, candidate = report.recorded_effort, report.candidate_effort
+        lines += [
+            f"Mean cost: recorded {dollars(recorded.cost)}, candidate {dollars(candidate.cost)}; "
+            f"the whole batch {dollars(report.total_cost)}",
+            f"Median latency: recorded {duration(recorded.seconds)}, candidate {duration(candidate.seconds)}",
+        ]
     lines += ["", *aligned([["Session", "Recorded", "Candidate", ""], *rows])]
     if len(report.rows) > _SHOWN:
         lines.append(f"… and {len(report.rows) - _SHOWN} more: use --json, or `tracegrad serve`")

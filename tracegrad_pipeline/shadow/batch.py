@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator
+from tracegrad_pipeline.model.session import Trace
 from tracegrad_pipeline.records import Record, StoredRecord
 from tracegrad_pipeline.shadow.buckets import Bucket
 from tracegrad_pipeline.shadow.labels import Label
@@ -20,6 +21,18 @@ class Answer(Record):
     confidence: float | None
 
 
+class Effort(Record):
+    """What a session took. None means unknown, as it is for every batch of format 1."""
+
+    cost: float | None = None
+    """Of its model calls, in dollars."""
+    seconds: float | None = None
+
+    @classmethod
+    def of(cls, trace: Trace) -> "Effort":
+        return cls(cost=trace.usage.cost, seconds=trace.seconds)
+
+
 class Prompt(Record):
     role: Literal["system", "user"]
     text: str
@@ -33,6 +46,7 @@ class Outcome(Record):
     result_session_id: str | None = None
     answer: Answer | None = None
     checks_passed: bool | None = None
+    effort: Effort = Effort()
 
 
 class Sample(Record):
@@ -41,6 +55,7 @@ class Sample(Record):
     label: Label
     question: str
     recorded: Answer
+    recorded_effort: Effort = Effort()
     prompt: Prompt | None
     started: bool = False
     withdrawn: list[str] = []
@@ -70,6 +85,12 @@ class Batch(StoredRecord):
         outcomes = [sample.outcome for sample in self.samples if sample.outcome]
         graded = [each for each in outcomes if each.grade in MARKABLE]
         return [each.result_session_id for each in graded if each.result_session_id]
+
+    @property
+    def unreplayable(self) -> dict[int, str]:
+        """The reason for each such sample, by its number."""
+        outcomes = {sample.number: sample.outcome for sample in self.samples if sample.outcome}
+        return {number: each.reason or "" for number, each in outcomes.items() if each.grade == "unreplayable"}
 
     def with_sample(self, session_id: str, **changes: object) -> "Batch":
         samples = [each.model_copy(update=changes) if each.session_id == session_id else each for each in self.samples]

@@ -13,7 +13,7 @@ from tracegrad_pipeline.model.catalog import Evaluator
 from tracegrad_pipeline.model.session import Evaluation, Recording
 from tracegrad_pipeline.ports import Backend
 from tracegrad_pipeline.shadow import checks
-from tracegrad_pipeline.shadow.external_checks import call_webhook, run_shell
+from tracegrad_pipeline.shadow.external_checks import call_webhook, require_command, run_shell
 from tracegrad_pipeline.store.settings import Settings
 from tracegrad_pipeline.text import listing
 
@@ -60,6 +60,11 @@ class Grader:
     @property
     def evaluators(self) -> list[Evaluator]:
         return list({evaluator.version_id: evaluator for _, evaluator in self._by_evaluator}.values())
+
+    def require_commands(self) -> None:
+        for check in self.step.checks:
+            if isinstance(check, steps.ShellCheck):
+                require_command(check, self._root)
 
     def _verdicts(self, evaluations: Sequence[Evaluation]) -> list[tuple[Evaluator, bool | None]]:
         return [

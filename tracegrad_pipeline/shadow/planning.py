@@ -1,10 +1,13 @@
 """From a request to a stored batch: the allowlist, the samples and the checks. Writes nothing to Kitaru."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from jinja2 import Template
+from pydantic import JsonValue
 
 from tracegrad_pipeline.errors import InvalidInput, Refusal
 from tracegrad_pipeline.files import read_text
@@ -15,17 +18,39 @@ from tracegrad_pipeline.model.wording import plain, refuse_if_any
 from tracegrad_pipeline.ports import Observer
 from tracegrad_pipeline.records import validated
 from tracegrad_pipeline.rules.cohort import agent_problems
-from tracegrad_pipeline.shadow.batch import Batch, Outcome, Sample
+from tracegrad_pipeline.shadow.batch import Batch, Effort, Outcome, Sample
 from tracegrad_pipeline.shadow.candidate import answer, prompt_for
+from tracegrad_pipeline.shadow.grading import Grader
 from tracegrad_pipeline.shadow.labels import Execution, Label
 from tracegrad_pipeline.shadow.ports import ShadowBackend
-from tracegrad_pipeline.shadow.rendering import Unreplayable, compile_template
+from tracegrad_pipeline.shadow.rendering import Unreplayable, compile_template, dotted, variables
 from tracegrad_pipeline.shadow.request import Selector, ShadowRequest, require_enabled, require_safe
 from tracegrad_pipeline.shadow.sampling import StepHistory
-from tracegrad_pipeline.shadow.storage import all_batches, find_batch, save_batch
+from tracegrad_pipeline.shadow.storage import find_batch, save_batch, sound_batches
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.settings import Settings, load_settings
-from tracegrad_pipeline.text import prompt_hash
+from tracegrad_pipeline.text import listing, prompt_hash
+
+_SHOWN_REASONS = 5
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A batch that has no id yet, with what it was made from."""
+
+    batch: Batch
+    executions: list[Execution]
+    """One for each sample, in their order."""
+    grader: Grader
+
+    @property
+    def variables(self) -> dict[str, list[JsonValue]]:
+        """Each name that a template can use, with the value of each sample that has one."""
+        found = defaultdict(list)
+        for execution in self.executions:
+            for name, value in dotted(variables(execution)).items():
+                found[name].append(value)
+        return dict(sorted(found.items()))
 
 
 def require_ready(backend: ShadowBackend, agent: AgentVersion, evaluators: Sequence[Evaluator]) -> None:
@@ -77,14 +102,13 @@ def _sample(
         label=label,
         question=recording.trace.question,
         recorded=answer(recording.output, step),
+        recorded_effort=Effort.of(recording.trace),
         prompt=prompt,
         outcome=outcome,
     )
 
 
-def _plan(
-    backend: ShadowBackend, store: Store, settings: Settings, request: ShadowRequest, batch_id: str | None
-) -> Batch:
+def _draft(backend: ShadowBackend, store: Store, settings: Settings, request: ShadowRequest) -> Draft:
     template = None if request.prompt_template is None else compile_template(request.prompt_template)
     selector = None if request.bucket is None else validated(Selector, request.bucket, "bucket:")
     server = backend.server()
@@ -93,12 +117,11 @@ def _plan(
     bucket, chosen = history.sample(selector, request.k)
     recorded_version = f"{history.agent}@{bucket.agent_version}" if bucket.agent_version else history.agent
     agent = backend.agent_version(named or backend.agent_version_id(recorded_version))
-    require_ready(backend, agent, history.grader.evaluators)
     recordings = {each.trace.session_id: each for each in backend.recordings([each.session.id for each, _ in chosen])}
     if len(recordings) < len(chosen):
-        raise Refusal("A sampled session was deleted as the batch was planned. Run the command again.")
+        raise Refusal("A sampled session was deleted as the batch was planned. Try again.")
     batch = Batch(
-        id=batch_id or store.allocate("batch"),
+        id="",
         token=secrets.token_hex(6),
         created=datetime.now(UTC),
         newest_sample_at=max(each.trace.created for each in recordings.values()),
@@ -113,20 +136,52 @@ def _plan(
             for execution, label in chosen
         ],
     )
+    return Draft(batch, [execution for execution, _ in chosen], history.grader)
+
+
+def draft_batch(backend: ShadowBackend, store: Store, request: ShadowRequest) -> Draft:
+    settings = load_settings(store.root)
+    return _draft(backend, store, settings, _permitted(store, settings, request))
+
+
+def _require_startable(backend: ShadowBackend, draft: Draft) -> None:
+    batch = draft.batch
+    if len(batch.unreplayable) == len(batch.samples):
+        reasons = list(dict.fromkeys(batch.unreplayable.values()))[:_SHOWN_REASONS]
+        lines = ["No sample can be replayed, so no batch was made:", *(f"- {reason}" for reason in reasons)]
+        if batch.request.mode == "rerender":
+            lines.append(f"A template can use: {listing(draft.variables)}.")
+        raise InvalidInput("\n".join(lines))
+    draft.grader.require_commands()
+    require_ready(backend, batch.agent, batch.evaluators)
+
+
+def _stored(store: Store, draft: Draft, batch_id: str) -> Batch:
+    batch = draft.batch.model_copy(update={"id": batch_id})
     save_batch(store, batch)
     return batch
 
 
-def open_batch(backend: ShadowBackend, store: Store, request: ShadowRequest, observer: Observer) -> Batch:
-    """A new batch, or the unfinished one that this same request began."""
+def open_batch(
+    backend: ShadowBackend,
+    store: Store,
+    request: ShadowRequest,
+    observer: Observer,
+    approve: Callable[[Batch], None] = lambda batch: None,
+) -> Batch:
+    """A new batch, or the unfinished one that this same request began. `approve` sees it first, and may raise."""
     settings = load_settings(store.root)
     request = _permitted(store, settings, request)
     with store.locked("batches"):
-        for batch in all_batches(store):
+        for batch in sound_batches(store):
             if not batch.finished and batch.request == request:
+                approve(batch)
                 observer.notice(f"Resuming {batch.id}, which this same request began on {batch.created:%Y-%m-%d}.")
                 return batch
-        return _plan(backend, store, settings, request, None)
+        draft = _draft(backend, store, settings, request)
+        _require_startable(backend, draft)
+        approve(draft.batch)
+        return _stored(store, draft, store.allocate("batch"))
 
 
 def batch_of_partition(backend: ShadowBackend, store: Store, batch_id: str, given: Mapping[str, object]) -> Batch:
@@ -138,7 +193,9 @@ def batch_of_partition(backend: ShadowBackend, store: Store, batch_id: str, give
     with store.locked("batches"):
         batch = find_batch(store, batch_id)
         if batch is None and request:
-            return _plan(backend, store, settings, request, batch_id)
+            draft = _draft(backend, store, settings, request)
+            _require_startable(backend, draft)
+            return _stored(store, draft, batch_id)
     if batch is None:
         raise InvalidInput("A new batch needs a step: set `step` in the config of the batch asset.")
     if request and request != batch.request:

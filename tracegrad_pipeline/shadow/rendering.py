@@ -1,9 +1,11 @@
 """Users' templates and expressions, in Jinja's sandbox. Nothing undefined is ever guessed."""
 
+import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError
+from jinja2 import ChainableUndefined, StrictUndefined, Template, TemplateSyntaxError, UndefinedError
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -65,6 +67,33 @@ def variables(execution: Execution) -> dict[str, JsonValue]:
     return (bare if isinstance(bare, dict) else {}) | recorded | {"inputs": execution.inputs}
 
 
+def dotted(context: Mapping[str, JsonValue], depth: int = 3) -> dict[str, JsonValue]:
+    """The context by the names that a template would write, such as `steps.triage.severity`."""
+    found: dict[str, JsonValue] = {}
+    for name, value in context.items():
+        if isinstance(value, dict) and value and depth > 1 and all(map(str.isidentifier, value)):
+            found |= {f"{name}.{inner}": each for inner, each in dotted(value, depth - 1).items()}
+        else:
+            found[name] = value
+    return found
+
+
+def _complaint(error: Exception, context: Mapping[str, JsonValue]) -> str:
+    missing = re.fullmatch(r"'(.+)' is undefined|'dict object' has no attribute '(.+)'", str(error))
+    if not (missing and isinstance(error, UndefinedError)):
+        return one_line(str(error))
+    name = missing[1] or missing[2]
+    # Each name up to each of its dots, since any part may be the misspelt one.
+    known = {
+        part: ".".join(parts[: at + 1])
+        for parts in (each.split(".") for each in dotted(context))
+        for at, part in enumerate(parts)
+        if missing[2] is None or at
+    }
+    near = get_close_matches(name, known, n=1, cutoff=0.7)
+    return one_line(f"'{name}' is undefined." + (f" Did you mean '{known[near[0]]}'?" if near else ""))
+
+
 def render(template: Template, context: Mapping[str, JsonValue]) -> str:
     pieces, length = [], 0
     try:
@@ -74,5 +103,15 @@ def render(template: Template, context: Mapping[str, JsonValue]) -> str:
             if length > MAX_TEMPLATE_LENGTH:
                 raise OverflowError(f"it passes the limit of {MAX_TEMPLATE_LENGTH:,} characters")
     except Exception as error:  # A template can raise anything that Python can.
-        raise Unreplayable(f"the template cannot be rendered for this session: {one_line(str(error))}") from error
+        raise Unreplayable(f"the template cannot be rendered for this session: {_complaint(error, context)}") from error
     return "".join(pieces)
+
+
+class _Gap(ChainableUndefined):
+    def __str__(self) -> str:
+        return f"\ue000{self._undefined_name}\ue000"
+
+
+def render_with_gaps(source: str, context: Mapping[str, JsonValue]) -> list[str]:
+    """For a preview only: rendered text and the names that are undefined, in turns."""
+    return render(SANDBOX.overlay(undefined=_Gap).from_string(source), context).split("\ue000")

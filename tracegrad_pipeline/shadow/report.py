@@ -1,9 +1,12 @@
 """A batch beside today's marks. Never stored, so a mark made a moment ago is in it."""
 
+from collections.abc import Sequence
+from statistics import median
 from typing import Literal
 
+from tracegrad_pipeline.model.session import known_total
 from tracegrad_pipeline.records import Record
-from tracegrad_pipeline.shadow.batch import MARKABLE, Grade, Outcome, Sample
+from tracegrad_pipeline.shadow.batch import MARKABLE, Effort, Grade, Outcome, Sample
 from tracegrad_pipeline.shadow.buckets import Bucket
 from tracegrad_pipeline.shadow.labels import VALUES, LabelSource, Mark, Marks, accuracy, label
 from tracegrad_pipeline.shadow.progress import Progress, State
@@ -27,6 +30,8 @@ class Row(Record):
     mark_outcome: Mark | None
     candidate_label: float | None
     candidate_label_source: LabelSource | None
+    recorded_effort: Effort
+    candidate_effort: Effort
 
     @property
     def markable(self) -> bool:
@@ -69,9 +74,18 @@ class ShadowReport(Record):
     execution_failed_count: int
     unreplayable_count: int
     confidence_distribution: list[float]
+    recorded_effort: Effort
+    candidate_effort: Effort
+    """Each is the mean cost and the median seconds of a sample, over those that the candidate answered."""
+    total_cost: float | None
+    """Of the model calls of every replay that recorded a session, failed or not."""
     queue_url: str | None
     dashboard_url: str
     rows: list[Row]
+
+    @property
+    def all_failed(self) -> bool:
+        return all(row.status not in ("completed", "pending") for row in self.rows)
 
 
 def queue_url(dashboard_url: str, agent_id: str, queue_id: str) -> str:
@@ -100,6 +114,17 @@ def _row(sample: Sample, marks: Marks) -> Row:
         mark_outcome=mark,
         candidate_label=graded.value if graded else None,
         candidate_label_source=graded.source if graded else None,
+        recorded_effort=sample.recorded_effort,
+        candidate_effort=outcome.effort,
+    )
+
+
+def _typical(efforts: Sequence[Effort]) -> Effort:
+    cost, seconds = known_total(each.cost for each in efforts), [each.seconds for each in efforts]
+    timed = [each for each in seconds if each is not None]
+    return Effort(
+        cost=None if cost is None else cost / len(efforts),
+        seconds=median(timed) if timed and timed == seconds else None,
     )
 
 
@@ -136,6 +161,9 @@ def build_report(progress: Progress, marks: Marks) -> ShadowReport:
         execution_failed_count=sum(row.status == "execution_failed" for row in rows),
         unreplayable_count=unreplayable,
         confidence_distribution=[row.candidate_confidence for row in rows if row.candidate_confidence is not None],
+        recorded_effort=_typical([row.recorded_effort for row in rows if row.markable]),
+        candidate_effort=_typical([row.candidate_effort for row in rows if row.markable]),
+        total_cost=known_total(row.candidate_effort.cost for row in rows if row.candidate_step_id),
         queue_url=batch.queue_id and queue_url(batch.dashboard_url, batch.agent.agent_id, batch.queue_id),
         dashboard_url=batch.dashboard_url,
         rows=rows,

@@ -6,7 +6,7 @@ from tracegrad_pipeline.errors import NotFound, Refusal, TracegradError
 from tracegrad_pipeline.model.options import Options
 from tracegrad_pipeline.model.trial import Replay
 from tracegrad_pipeline.ports import Observer
-from tracegrad_pipeline.shadow.batch import IN_FLIGHT, Batch, Outcome, Sample
+from tracegrad_pipeline.shadow.batch import IN_FLIGHT, Batch, Effort, Outcome, Sample
 from tracegrad_pipeline.shadow.candidate import answer, unconfirmed
 from tracegrad_pipeline.shadow.grading import Grader
 from tracegrad_pipeline.shadow.marking import queue_answers
@@ -82,7 +82,8 @@ class _Runner:
         if replay is None or sample.prompt is None:
             return Outcome(grade="execution_failed", reason="its replay was deleted in Kitaru")
         result = next(self._backend.recordings([replay.result_id] if replay.result_id else []), None)
-        failed = Outcome(grade="execution_failed", result_session_id=replay.result_id)
+        effort = Effort.of(result.trace) if result else Effort()
+        failed = Outcome(grade="execution_failed", result_session_id=replay.result_id, effort=effort)
         if result is None or result.trace.error or not result.trace.finished or replay.status == "canceled":
             reason = (result and result.trace.error) or replay.error or "it was cancelled, or expired"
             return failed.model_copy(update={"reason": reason})
@@ -98,6 +99,7 @@ class _Runner:
             result_session_id=replay.result_id,
             answer=answer(result.output, grader.step),
             checks_passed=not fault if grader.step.checks else None,
+            effort=effort,
         )
 
     def _advance(self) -> bool:
@@ -127,6 +129,7 @@ class _Runner:
             if (replay := replays.get(sample.session_id)) and not self._put_back(sample, replay):
                 self._record(sample, started=True)
         if self._open(started=False) and not self._stop:
+            self._grader.require_commands()
             require_ready(self._backend, self._backend.agent_version(self.batch.agent.id), self.batch.evaluators)
             self._backend.prepare()
 

@@ -1,8 +1,9 @@
 """Shadow batches in the store. Nothing here is read by the apply gate."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
-from tracegrad_pipeline.errors import NotFound
+from tracegrad_pipeline.errors import InvalidInput, NotFound, StoreError
 from tracegrad_pipeline.shadow.batch import Batch
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.formats import read_record
@@ -23,9 +24,16 @@ def batch_ids(store: Store) -> list[str]:
     return store.ids("batch", _FILE)
 
 
-def all_batches(store: Store) -> Iterator[Batch]:
+def sound_batch(store: Store, batch_id: str) -> Batch | None:
+    """None if it cannot be read, since one damaged file must not hide the other batches."""
+    with suppress(StoreError, InvalidInput, OSError):
+        return find_batch(store, batch_id)
+    return None
+
+
+def sound_batches(store: Store) -> Iterator[Batch]:
     """Oldest first."""
-    return filter(None, (find_batch(store, batch_id) for batch_id in batch_ids(store)))
+    return filter(None, (sound_batch(store, batch_id) for batch_id in batch_ids(store)))
 
 
 def load_batch(store: Store, batch_id: str | None) -> Batch:

@@ -12,7 +12,7 @@ from tracegrad_pipeline.shadow.batch import Grade
 from tracegrad_pipeline.shadow.marking import read_report
 from tracegrad_pipeline.shadow.report import ShadowReport
 from tracegrad_pipeline.shadow.request import DEFAULT_K, MAX_K, Mode, Selector, Tools, require_enabled
-from tracegrad_pipeline.shadow.storage import all_batches
+from tracegrad_pipeline.shadow.storage import batch_ids, sound_batches
 from tracegrad_pipeline.store.settings import load_settings
 from tracegrad_pipeline.web.service import Backend, Project, launch
 
@@ -84,8 +84,8 @@ def metrics(store: Project) -> Response:
     batches = prometheus_client.Counter("vectorstep_replay_batches", "Batches launched.", registry=registry)
     steps = prometheus_client.Counter("vectorstep_replay_steps", "Samples attempted.", ["grade"], registry=registry)
     grades: Counter[str] = Counter()
-    for batch in all_batches(store):
-        batches.inc()
+    batches.inc(len(batch_ids(store)))
+    for batch in sound_batches(store):
         grades.update(sample.outcome.grade for sample in batch.samples if sample.outcome)
     for grade in get_args(Grade):
         steps.labels(grade).inc(grades[grade])
