@@ -1,29 +1,10 @@
-import os
-from contextlib import contextmanager
-
-import httpx
 import pytest
 from playwright.sync_api import expect
 
-from testkit.project import BIN
 from testkit.turns import Turn
-from tracegrad_pipeline.sandbox.processes import Service, free_port
+from tests.web.serving import serving
 
 TOKEN = "a-token-of-sixteen-or-more"
-
-
-@contextmanager
-def serving(project, **env):
-    port = free_port()
-    command = [BIN / "tracegrad", "serve", "--port", str(port)]
-    service = Service(command, log=project.root / f"serve-{port}.log", env=os.environ | env)
-    try:
-        service.wait_until(lambda: "Shadow replay:" in service.log.read_text())
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120) as client:
-            yield client
-    finally:
-        service.stop()
-    assert "Traceback" not in service.log.read_text()
 
 
 @pytest.fixture
@@ -107,13 +88,11 @@ def test_from_the_form_to_marks_made_here_and_in_kitaru(project, scene, step, pa
         page.get_by_role("link", name="Replay against candidate").click()
         page.get_by_label("Bucket").select_option(index=1)
         page.get_by_role("textbox", name="Template").fill("Answer\n{{ inputs }}")
-        page.get_by_role("button", name="Start the batch").click()
-        expect(page.get_by_role("alert")).to_contain_text("takes no template")
-        page.get_by_role("combobox", name="Mode", exact=True).select_option("rerender")
         page.get_by_role("button", name="Start the batch").press("Enter")
 
         expect(page.get_by_role("heading", level=1)).to_contain_text("TESTING REPLAY")
-        assert scene.replays()[0].override.system_prompt == "Answer\nquestion 0"
+        expect(page.get_by_role("link", name="marking queue in Kitaru")).to_be_visible()
+        assert {each.override.system_prompt for each in scene.replays()} == {f"Answer\nquestion {n}" for n in range(3)}
         expect(page.locator("#graded")).to_have_text("1 of 3")
         expect(page.get_by_role("img")).to_be_visible()
         expect(page.locator(".sample").first).to_contain_text(r"<b>bold</b> \x1b")

@@ -1,13 +1,14 @@
 """The commands that start servers."""
 
 import os
+import signal
 import socket
 import sys
 from typing import Annotated
 
 import typer
 
-from tracegrad_pipeline.cli.console import open_store, warn
+from tracegrad_pipeline.cli.console import Exit, open_store, warn
 from tracegrad_pipeline.errors import Refusal
 
 LOOPBACK = "127.0.0.1"
@@ -26,15 +27,15 @@ def serve(
     port: PortOption = 8400,
 ) -> None:
     """Serve shadow replay's API and pages."""
-    import uvicorn
-
-    from tracegrad_pipeline.web.app import create_app
     from tracegrad_pipeline.web.guard import token_for
+    from tracegrad_pipeline.web.server import Server
 
-    app = create_app(open_store(), token_for(host))
+    server = Server(open_store(), token_for(host))
     listener = _listen(host, port)
     warn(f"Shadow replay: http://{f'[{host}]' if ':' in host else host}:{port}/ui")
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)).run([listener])
+    # Uvicorn raises the signal again after shutting down. Python would then wait for any request that hangs.
+    signal.signal(signal.SIGINT, lambda *_: os._exit(Exit.INTERRUPTED))
+    server.run([listener])
 
 
 def ui(port: PortOption = 3000) -> None:

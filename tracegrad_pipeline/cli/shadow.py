@@ -1,5 +1,7 @@
 """tracegrad shadow."""
 
+import os
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from tracegrad_pipeline.ports import Observer
     from tracegrad_pipeline.shadow.ports import ShadowBackend
     from tracegrad_pipeline.shadow.report import ShadowReport
+    from tracegrad_pipeline.shadow.stopping import Stop
     from tracegrad_pipeline.store.folder import Store
 
 _HALT_SECONDS = 5
@@ -42,15 +45,25 @@ def _selector(fields: list[str]) -> dict[str, str] | None:
     return dict(field.split("=", 1) for field in fields)
 
 
-def _halt(backend: "ShadowBackend", store: "Store", batch_id: str) -> None:
-    """Within a few seconds, even if Kitaru hangs."""
-    from tracegrad_pipeline.shadow.stopping import Stop, halt
+def _record_interruption(store: "Store", batch_id: str) -> "Stop":
+    from tracegrad_pipeline.shadow.stopping import Stop, record_stop
 
-    told = threading.Event()
+    stop = Stop(reason="interrupted")
+    with suppress(TracegradError):  # A full disk must not keep the process alive.
+        record_stop(store, batch_id, stop)
+    return stop
+
+
+def _halt(store: "Store", batch_id: str) -> None:
+    """Within a few seconds, even if Kitaru hangs."""
+    from tracegrad_pipeline.shadow.stopping import halt
+
+    stop, told = _record_interruption(store, batch_id), threading.Event()
 
     def tell() -> None:
-        with suppress(Exception):  # Whatever went wrong, the warning below is what it means.
-            if halt(backend, store, batch_id, Stop(reason="interrupted")):
+        # Whatever goes wrong, the warning below says what it means.
+        with suppress(Exception), _backend() as backend:
+            if halt(backend, store, batch_id, stop):
                 told.set()
 
     telling = threading.Thread(target=tell, daemon=True)
@@ -60,9 +73,7 @@ def _halt(backend: "ShadowBackend", store: "Store", batch_id: str) -> None:
         warn(f"Kitaru could not be told, so up to three replays of {batch_id} that it has queued may still run.")
 
 
-def _execute(
-    backend: "ShadowBackend", store: "Store", batch_id: str, observer: "Observer", last_words: list[Callable[[], None]]
-) -> None:
+def _execute(store: "Store", batch_id: str, observer: "Observer", last_words: list[Callable[[], None]]) -> None:
     """The batch counts as running from before Dagster is imported until its last asset is done."""
     from tracegrad_pipeline.cli.progress import off_main_thread
     from tracegrad_pipeline.shadow.progress import taken_up
@@ -76,7 +87,7 @@ def _execute(
             last_words.append(execution.mark_cancelled)
             off_main_thread(lambda: execution.run(observer=observer))
         except KeyboardInterrupt:
-            _halt(backend, store, batch_id)
+            _halt(store, batch_id)
             raise
         except (TracegradError, OSError) as error:
             record_stop(store, batch_id, failure(error))
@@ -135,10 +146,31 @@ def start(
             else:
                 request = planning.read_request(store, given | {"prompt_template": template and read_text(template)})
                 batch = planning.open_batch(backend, store, request, observer)
-            _execute(backend, store, batch.id, observer, last_words)
+            _execute(store, batch.id, observer, last_words)
     if _print_report(batch.id, as_json).all_failed:
         warn(f"Every sample of {batch.id} failed. The report gives the reason for each.")
         raise typer.Exit(Exit.NOT_COMPLETED)
+
+
+@app.command(hidden=True)
+def job(batch_id: str) -> None:
+    """How `serve` runs a batch. It is interrupted when its standard input closes."""
+
+    from tracegrad_pipeline.reports.progress import Silent
+
+    store = open_store()
+
+    def watch() -> None:
+        os.read(0, 1)
+        _record_interruption(store, batch_id)  # Python drops an interrupt that lands in a finaliser.
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+    with interruptible(f"{batch_id} starts no more samples. Resume it from its page.") as last_words:
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            _execute(store, batch_id, Silent(), last_words)
+        except TracegradError as error:
+            warn(str(error) if batch_id in str(error) else f"{batch_id} stopped. {error}")
 
 
 def _print_report(batch_id: str | None, as_json: bool) -> "ShadowReport":

@@ -56,13 +56,14 @@ def render(report: ShadowReport) -> str:
             f"On the {graded} graded so far: recorded {percent(report.recorded_accuracy_on_graded)}, "
             f"candidate {percent(report.candidate_accuracy_so_far)}"
         )
-    if any(row.markable for row in report.rows):
-        recorded, candidate = report.recorded_effort, report.candidate_effort
-        lines += [
+    recorded, candidate = report.recorded_effort, report.candidate_effort
+    if candidate.cost is not None:
+        lines.append(
             f"Mean cost: recorded {dollars(recorded.cost)}, candidate {dollars(candidate.cost)}; "
-            f"the whole batch {dollars(report.total_cost)}",
-            f"Median latency: recorded {duration(recorded.seconds)}, candidate {duration(candidate.seconds)}",
-        ]
+            f"the whole batch {dollars(report.total_cost)}"
+        )
+    if candidate.seconds is not None:
+        lines.append(f"Median latency: recorded {duration(recorded.seconds)}, candidate {duration(candidate.seconds)}")
     lines += ["", *aligned([["Session", "Recorded", "Candidate", ""], *rows])]
     if len(report.rows) > _SHOWN:
         lines.append(f"… and {len(report.rows) - _SHOWN} more: use --json, or `tracegrad serve`")

@@ -17,13 +17,18 @@ from tracegrad_pipeline.shadow.request import Mode
 from tracegrad_pipeline.text import EXCERPT_LENGTH, as_text, listing, shorten, trimmed_hash
 
 
-def answer(output: JsonValue, step: Step) -> Answer:
-    summary, confidence = pointed(output, step.summary), pointed(output, step.confidence)
+def answer_text(output: JsonValue, step: Step) -> str:
+    summary = pointed(output, step.summary)
     shown = output if summary is None else summary
+    return "" if shown is None else as_text(shown)
+
+
+def answer(output: JsonValue, step: Step) -> Answer:
+    confidence = pointed(output, step.confidence)
     numeric = isinstance(confidence, int | float) and not isinstance(confidence, bool) and math.isfinite(confidence)
     return Answer.model_validate(
         {
-            "summary": "" if shown is None else shorten(as_text(shown), EXCERPT_LENGTH),
+            "summary": shorten(answer_text(output, step), EXCERPT_LENGTH),
             "confidence": confidence if numeric else None,
         }
     )

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from tracegrad_pipeline.errors import InvalidInput, NotFound, Refusal
 from tracegrad_pipeline.shadow.batch import Batch
+from tracegrad_pipeline.shadow.candidate import answer_text
 from tracegrad_pipeline.shadow.labels import Execution, Mark, Marks
 from tracegrad_pipeline.shadow.ports import ShadowBackend
 from tracegrad_pipeline.shadow.progress import read_progress
@@ -24,6 +25,15 @@ def read_marks(backend: ShadowBackend, batches: Sequence[Batch]) -> Marks:
 def read_report(backend: ShadowBackend, store: Store, batch_id: str | None) -> ShadowReport:
     progress = read_progress(store, batch_id)
     return build_report(progress, read_marks(backend, [progress.batch]))
+
+
+def whole_answer(backend: ShadowBackend, store: Store, batch_id: str, session_id: str) -> str:
+    """Of a sample or of its replay. The store keeps only the beginning of a long one."""
+    batch = load_batch(store, batch_id)
+    if session_id in (*batch.markable, *(sample.session_id for sample in batch.samples)):
+        for recording in backend.recordings([session_id]):
+            return answer_text(recording.output, load_settings(store.root).step(batch.request.step))
+    raise NotFound(f"Session {session_id} is not one of {batch_id}, or was deleted in Kitaru.")
 
 
 def mark_sample(backend: ShadowBackend, store: Store, batch_id: str, session_id: str, mark: Mark) -> None:

@@ -14,7 +14,7 @@ from tracegrad_pipeline.files import read_text
 from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator
 from tracegrad_pipeline.model.session import Recording
 from tracegrad_pipeline.model.steps import Step
-from tracegrad_pipeline.model.wording import plain, refuse_if_any
+from tracegrad_pipeline.model.wording import refuse_if_any
 from tracegrad_pipeline.ports import Observer
 from tracegrad_pipeline.records import validated
 from tracegrad_pipeline.rules.cohort import agent_problems
@@ -26,6 +26,7 @@ from tracegrad_pipeline.shadow.ports import ShadowBackend
 from tracegrad_pipeline.shadow.rendering import Unreplayable, compile_template, dotted, variables
 from tracegrad_pipeline.shadow.request import Selector, ShadowRequest, require_enabled, require_safe
 from tracegrad_pipeline.shadow.sampling import StepHistory
+from tracegrad_pipeline.shadow.stopping import NoWorker
 from tracegrad_pipeline.shadow.storage import find_batch, save_batch, sound_batches
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.settings import Settings, load_settings
@@ -54,7 +55,9 @@ class Draft:
 
 
 def require_ready(backend: ShadowBackend, agent: AgentVersion, evaluators: Sequence[Evaluator]) -> None:
-    refuse_if_any(agent_problems(agent) + list(map(plain, backend.worker_problems(agent, evaluators))))
+    refuse_if_any(agent_problems(agent))
+    if problems := backend.worker_problems(agent, evaluators):
+        raise NoWorker("\n".join(problems))
 
 
 def require_still_safe(store: Store, batch: Batch) -> None:

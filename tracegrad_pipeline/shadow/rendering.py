@@ -71,7 +71,7 @@ def dotted(context: Mapping[str, JsonValue], depth: int = 3) -> dict[str, JsonVa
     """The context by the names that a template would write, such as `steps.triage.severity`."""
     found: dict[str, JsonValue] = {}
     for name, value in context.items():
-        if isinstance(value, dict) and value and depth > 1 and all(map(str.isidentifier, value)):
+        if isinstance(value, dict) and depth > 1 and all(map(str.isidentifier, value)):
             found |= {f"{name}.{inner}": each for inner, each in dotted(value, depth - 1).items()}
         else:
             found[name] = value

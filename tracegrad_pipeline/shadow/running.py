@@ -1,6 +1,7 @@
 """Replaying a batch's samples, three at a time and none twice."""
 
 from contextlib import suppress
+from functools import partial
 
 from tracegrad_pipeline.errors import NotFound, Refusal, TracegradError
 from tracegrad_pipeline.model.options import Options
@@ -14,7 +15,16 @@ from tracegrad_pipeline.shadow.planning import require_ready, require_still_safe
 from tracegrad_pipeline.shadow.ports import ShadowBackend
 from tracegrad_pipeline.shadow.progress import batch_lock, taken_up
 from tracegrad_pipeline.shadow.rendering import variables
-from tracegrad_pipeline.shadow.stopping import Stop, failure, halt, read_stop, record_stop, starting, withdraw_queued
+from tracegrad_pipeline.shadow.stopping import (
+    NoWorker,
+    Stop,
+    failure,
+    halt,
+    read_stop,
+    record_stop,
+    starting,
+    withdraw_queued,
+)
 from tracegrad_pipeline.shadow.storage import load_batch, save_batch
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.settings import load_settings
@@ -141,10 +151,16 @@ class _Runner:
                 raise stop.error(self.batch.id)
             self._observer.progress("Samples", total - self._left, total)
             if not self._patience.retrying(self._advance):
-                self._patience.until_moved(self._advance, self._worker_problems, pause=0.1)
+                self._wait()
 
-    def _worker_problems(self) -> list[str]:
-        return self._backend.worker_problems(self.batch.agent, self.batch.evaluators)
+    def _wait(self) -> None:
+        workers = partial(self._backend.worker_problems, self.batch.agent, self.batch.evaluators)
+        try:
+            self._patience.until_moved(self._advance, workers, pause=0.1)
+        except Refusal as error:
+            if type(error) is Refusal:  # Patience's own, for the workers that it gave up on.
+                raise NoWorker(str(error)) from error
+            raise
 
 
 def replay_samples(backend: ShadowBackend, store: Store, batch_id: str, observer: Observer) -> Batch:

@@ -12,14 +12,26 @@ from tracegrad_pipeline.shadow.grading import Grader
 from tracegrad_pipeline.shadow.labels import Execution, Label, accuracy, label
 from tracegrad_pipeline.shadow.ports import ShadowBackend
 from tracegrad_pipeline.shadow.rendering import variables
-from tracegrad_pipeline.shadow.request import Selector
+from tracegrad_pipeline.shadow.request import DEFAULT_K, Selector
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.settings import Settings
 from tracegrad_pipeline.verify.traces import Traces
 
 # A bucket is known only from a session's nodes, so listing buckets reads this many sessions and no more.
 RECENT = 200
+# A label needs no nodes, so it is looked for among this many more.
+_OLDER = 800
 Labelled = tuple[Execution, Label | None]
+
+
+class NoLabels(InvalidInput):
+    def __init__(self, step: str, bucket: Bucket, others: Sequence[Bucket]) -> None:
+        lines = "".join(f"\n  {other}" for other in others[:5])
+        super().__init__(
+            f"No production session is labelled in the bucket {bucket}. "
+            f"Mark some first: tracegrad shadow queue --step {step}"
+            + (lines and f"\nOr select a bucket that has labels:{lines}")
+        )
 
 
 @dataclass
@@ -73,9 +85,13 @@ class StepHistory:
         ]
 
     def recent_buckets(self) -> list[BucketSummary]:
-        """The current one first."""
+        """The current one first. If no recent session has a label, some older ones that have are counted too."""
+        sessions = self.newest_first()
+        counted = list(islice(sessions, RECENT))
+        if not any(found for _, found in counted):
+            counted += islice((each for each in islice(sessions, _OLDER) if each[1]), DEFAULT_K)
         summaries: dict[Bucket, BucketSummary] = {}
-        for _, found, bucket in self._with_buckets(list(islice(self.newest_first(), RECENT))):
+        for _, found, bucket in self._with_buckets(counted):
             summary = summaries.setdefault(bucket, BucketSummary(bucket))
             summary.sessions += 1
             summary.labels += [found.value] if found else []
@@ -90,14 +106,12 @@ class StepHistory:
         selector = selector or Selector(**next(iter(seen)).selector)
         labelled = (each for each in chain(recent, sessions) if each[1])
         samples: list[tuple[Execution, Label]] = []
+        with_labels: dict[Bucket, None] = {}
         while len(samples) < k and (some := list(islice(labelled, k - len(samples)))):
             for execution, found, bucket in self._with_buckets(some):
-                seen[bucket] = None
+                seen[bucket] = with_labels[bucket] = None
                 samples += [(execution, found)] if found and matches(bucket, selector) else []
         bucket = only_match(seen, selector)
         if not samples:
-            raise InvalidInput(
-                f"No production session is labelled in the bucket {bucket}. "
-                f"Mark some first: tracegrad shadow queue --step {self._name}"
-            )
+            raise NoLabels(self._name, bucket, list(with_labels))
         return bucket, samples

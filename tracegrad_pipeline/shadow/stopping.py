@@ -12,8 +12,14 @@ from tracegrad_pipeline.shadow.storage import load_batch
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.formats import read_record
 
+
+class NoWorker(errors.Refusal):
+    pass
+
+
 # The most specific first.
 _KINDS: dict[str, type[errors.TracegradError]] = {
+    "no_worker": NoWorker,
     "forbidden": errors.Forbidden,
     "not_found": errors.NotFound,
     "invalid": errors.InvalidInput,

@@ -6,14 +6,23 @@ from contextlib import suppress
 from tracegrad_pipeline.errors import InvalidInput, NotFound, StoreError
 from tracegrad_pipeline.shadow.batch import Batch
 from tracegrad_pipeline.store.folder import Store
-from tracegrad_pipeline.store.formats import read_record
+from tracegrad_pipeline.store.formats import read_record, require_replaceable
 from tracegrad_pipeline.text import listing
 
 _FILE = "batch.json"
 
 
 def find_batch(store: Store, batch_id: str) -> Batch | None:
-    return read_record(store.home("batch", batch_id) / _FILE, Batch)
+    path = store.home("batch", batch_id) / _FILE
+    try:
+        return read_record(path, Batch)
+    except StoreError as error:
+        require_replaceable(path)
+        # Unlike a run, a batch cannot be found again in Kitaru.
+        raise StoreError(
+            f"{path} is damaged or cut short. Restore it, or move its folder away. "
+            "A new batch would replay its samples again."
+        ) from error
 
 
 def save_batch(store: Store, batch: Batch) -> None:
@@ -42,6 +51,6 @@ def load_batch(store: Store, batch_id: str | None) -> Batch:
         if batch := find_batch(store, candidate):
             return batch
     known = batch_ids(store)
-    if not known:
+    if not batch_id:
         raise NotFound("This project has no batch yet. Start one: tracegrad shadow start STEP")
     raise NotFound(f"There is no batch '{batch_id}'. The latest: {listing(known[-10:])}.")

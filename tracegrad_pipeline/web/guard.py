@@ -6,8 +6,7 @@ import os
 import secrets
 from contextlib import suppress
 
-from fastapi import Request
-from fastapi.responses import JSONResponse, Response
+from fastapi import HTTPException, Request
 
 from tracegrad_pipeline.errors import Refusal
 
@@ -16,7 +15,7 @@ _MIN_TOKEN_LENGTH = 16
 _MAX_BODY_BYTES = 10_000_000
 RESPONSE_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
-    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "script-src 'self'; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
@@ -47,20 +46,18 @@ def _presented(authorization: str) -> bytes:
     return credentials.encode("latin-1") if scheme.lower() == "bearer" else b""
 
 
-def rejection(request: Request, token: str | None) -> Response | None:
+def rejection(request: Request, token: str | None) -> HTTPException | None:
     headers = request.headers
     host, origin = headers.get("host", ""), headers.get("origin")
     foreign_origin = origin is not None and origin not in (f"http://{host}", f"https://{host}")
     if foreign_origin or headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
-        return JSONResponse(
-            {"detail": "Requests from another site's page are refused. Open the address directly."}, 403
-        )
+        return HTTPException(403, "Requests from another site's page are refused. Open the address directly.")
     # Without a token, a foreign name in Host means a page that rebound its DNS name to this machine.
     if token is None and not _is_loopback(request.url.hostname):
-        return JSONResponse({"detail": f"Use 127.0.0.1 or localhost, or set {TOKEN_VARIABLE}."}, 403)
+        return HTTPException(403, f"Use 127.0.0.1 or localhost, or set {TOKEN_VARIABLE}.")
     if token is not None and not secrets.compare_digest(_presented(headers.get("authorization", "")), token.encode()):
         challenge = {"WWW-Authenticate": 'Basic realm="tracegrad"'}
-        return JSONResponse({"detail": f"Send {TOKEN_VARIABLE} as a bearer token or a password."}, 401, challenge)
+        return HTTPException(401, f"Send {TOKEN_VARIABLE} as a bearer token or a password.", challenge)
     if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > _MAX_BODY_BYTES:
-        return JSONResponse({"detail": f"Send a Content-Length of at most {_MAX_BODY_BYTES:,} bytes."}, 413)
+        return HTTPException(413, f"Send a Content-Length of at most {_MAX_BODY_BYTES:,} bytes.")
     return None

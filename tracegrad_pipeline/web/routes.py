@@ -4,17 +4,20 @@ from collections import Counter
 from typing import Literal, get_args
 
 import prometheus_client
+from anyio.to_thread import run_sync
 from fastapi import APIRouter, Depends, Response
 from pydantic import ConfigDict, Field
 
 from tracegrad_pipeline.records import Record, StrictRecord
+from tracegrad_pipeline.reports.progress import Silent
 from tracegrad_pipeline.shadow.batch import Grade
 from tracegrad_pipeline.shadow.marking import read_report
+from tracegrad_pipeline.shadow.planning import open_batch, read_request
 from tracegrad_pipeline.shadow.report import ShadowReport
 from tracegrad_pipeline.shadow.request import DEFAULT_K, MAX_K, Mode, Selector, Tools, require_enabled
 from tracegrad_pipeline.shadow.storage import batch_ids, sound_batches
 from tracegrad_pipeline.store.settings import load_settings
-from tracegrad_pipeline.web.service import Backend, Project, launch
+from tracegrad_pipeline.web.service import Backend, Project, Running
 
 router = APIRouter()
 
@@ -56,19 +59,24 @@ def _enabled(store: Project) -> None:
         404: {"model": Problem, "description": "The step, agent or evaluator is unknown."},
         409: {
             "model": Problem,
-            "description": "No worker is polling, or the agent version cannot be replayed.",
+            "description": "No worker is polling, the agent version cannot be replayed, or the batch was cancelled.",
         },
-        422: {"model": Problem, "description": "The body is wrong, or selects no single bucket with labels."},
+        422: {
+            "model": Problem,
+            "description": "The body is wrong, selects no single bucket with labels, or fits no sample.",
+        },
     },
 )
-def replay(step: str, body: ReplayBody, backend: Backend, store: Project) -> Launched:
+async def replay(step: str, body: ReplayBody, backend: Backend, store: Project, jobs: Running) -> Launched:
     """Launch a batch. Blocks until every sample has been attempted."""
     selected = body.bucket.model_dump(exclude_none=True) if isinstance(body.bucket, Selector) else None
     bucket = None if selected is None else {name: str(value) for name, value in selected.items()}
     given = (
         body.candidate.model_dump() | body.model_dump(include={"mode", "k", "tools"}) | {"step": step, "bucket": bucket}
     )
-    return Launched(status="completed", run_id=launch(backend, store, given))
+    batch = await run_sync(lambda: open_batch(backend, store, read_request(store, given), Silent()))
+    await jobs.finish(batch.id)
+    return Launched(status="completed", run_id=batch.id)
 
 
 @router.get("/replays/{run_id}/report", responses={404: {"model": Problem}})

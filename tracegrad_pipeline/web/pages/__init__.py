@@ -1,0 +1,1 @@
+"""Server-rendered pages. They work without their one script, and load nothing from elsewhere."""
