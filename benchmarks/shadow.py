@@ -40,7 +40,19 @@ def measure(bench):
         project.finish(project.spawn("shadow", "report", env=through_proxy))
         reading = median_seconds(_get(f"{site}/replays/{report['run_id']}/report"))
         show(f"report, K = {k}", f"{reading * 1000:.0f} ms, {len(proxy.requests)} requests")
-    for path in ("/ui", f"/ui/replays/new?step={scene.agent}", f"/ui/replays/{report['run_id']}", "/metrics"):
+    worker = scene.worker()
+    form = {"step": scene.agent, "model": "other"}
+    starting = seconds(lambda: httpx.post(f"{site}/ui/replays/new", data=form, follow_redirects=True, timeout=60))
+    show("from Start to the batch's page, K = 20", f"{starting:.2f} s")
+    wait_for(lambda: httpx.get(f"{site}/replays/batch-0003/report").json()["status"] == "completed")
+    worker.stop()
+    for path in (
+        "/ui",
+        "/ui/replays",
+        f"/ui/replays/new?step={scene.agent}",
+        f"/ui/replays/{report['run_id']}",
+        "/metrics",
+    ):
         show(path, f"{seconds(_get(site + path)):.2f} s at first, then {median_seconds(_get(site + path)):.2f} s")
     for line in ("report", "queue", f"mark {marked[0]} partial", f"queue --step {scene.agent}"):
         show(f"shadow {line.split()[0]}", f"{median_seconds(command(project, f'tracegrad shadow {line}'), 3):.2f} s")
