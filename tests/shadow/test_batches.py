@@ -138,15 +138,15 @@ def test_what_cannot_be_rebuilt_or_confirmed_stays_in_the_report(project, scene)
     assert rows.pop(1) == ("completed", None)
     for number, (status, reason) in {
         2: ("unreplayable", "'vars' is undefined"),
-        3: ("unreplayable", "conversation"),
+        3: ("execution_failed", "was not used"),
         4: ("execution_failed", "the system prompt was not used"),
         5: ("execution_failed", "the candidate model other was not used"),
         6: ("execution_failed", "No history result for tool 'new'"),
     }.items():
         assert (rows[number][0], reason in rows[number][1]) == (status, True)
     assert (report["unreplayable_count"], report["candidate_total_n"], report["candidate_accuracy_so_far"]) == (
-        2,
-        4,
+        1,
+        5,
         None,
     )
     first = next(each for each in scene.replays() if str(each.baseline_session_id) == scene.sessions[0])

@@ -6,11 +6,10 @@ from testkit.records import model_call, trace
 from tracegrad_pipeline.errors import InvalidInput
 from tracegrad_pipeline.model.session import Recording
 from tracegrad_pipeline.rules.models import is_model
-from tracegrad_pipeline.shadow.batch import Prompt
-from tracegrad_pipeline.shadow.candidate import unconfirmed
 from tracegrad_pipeline.shadow.checks import expression_check, pointed, schema_check
 from tracegrad_pipeline.shadow.labels import label
 from tracegrad_pipeline.shadow.rendering import Unreplayable, compile_template, render
+from tracegrad_pipeline.shadow.sending import unconfirmed_model
 
 
 def rendered(source, **context):
@@ -104,5 +103,5 @@ def test_a_typo_in_an_expression_is_refused_and_labels_nothing():
 def test_an_alias_is_confirmed_unless_the_model_stayed_as_it_was(served, confirmed):
     replayed = trace("r", "p", model_calls=[model_call("p", model=served, requested_model="openai:gpt-4o")])
     result = Recording(trace=replayed, prompts={}, user_prompt="q", output="a", opening=None, calls=[])
-    doubt = unconfirmed(result, Prompt(role="system", text="p"), "anthropic:claude-sonnet-4-0", "old-model")
+    doubt = unconfirmed_model(result, "anthropic:claude-sonnet-4-0", "old-model")
     assert (doubt is None) == confirmed

@@ -45,6 +45,17 @@ def _selector(fields: list[str]) -> dict[str, str] | None:
     return dict(field.split("=", 1) for field in fields)
 
 
+def _templates(template: Path | None, prompt: Path | None, base: str | None) -> dict[str, object]:
+    from tracegrad_pipeline.files import read_text
+    from tracegrad_pipeline.shadow.planning import named_if_structured
+    from tracegrad_pipeline.sources.git import read_at
+
+    if template is None:
+        return {}
+    baseline = read_at(template, base) if base else prompt and read_text(prompt)
+    return {"prompt_template": read_text(template), "baseline_template": baseline, **named_if_structured(template.name)}
+
+
 def _record_interruption(store: "Store", batch_id: str) -> "Stop":
     from tracegrad_pipeline.shadow.stopping import Stop, record_stop
 
@@ -100,6 +111,10 @@ def start(
     model: Annotated[str | None, typer.Option(metavar="NAME", help="The candidate model.")] = None,
     agent: Annotated[str | None, typer.Option(metavar="NAME[@VERSION]", help="The candidate agent.")] = None,
     template: Annotated[Path | None, typer.Option(metavar="FILE", help="The candidate template.")] = None,
+    prompt: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Today's template, to read each session's values with.")
+    ] = None,
+    base: flags.Base = None,
     mode: Annotated[
         Literal["rendered", "rerender"] | None,
         typer.Option(help="rerender if there is a --template, else rendered."),
@@ -133,9 +148,10 @@ def start(
     given["bucket"] = _selector(bucket or [])
     if not (batch_id or step) or (batch_id and (template or any(given.values()))):
         raise typer.BadParameter("give a STEP with its options, or --batch alone")
+    if (prompt and base) or ((prompt or base) and not template):
+        raise typer.BadParameter("a --template takes its baseline from either --prompt or --base")
     with interruptible("No more samples will start. The same command resumes.") as last_words:
         from tracegrad_pipeline.cli.progress import observing
-        from tracegrad_pipeline.files import read_text
         from tracegrad_pipeline.shadow import planning
         from tracegrad_pipeline.shadow.storage import load_batch
 
@@ -144,7 +160,7 @@ def start(
             if batch_id:
                 batch = planning.batch_of_partition(backend, store, load_batch(store, batch_id).id, {})
             else:
-                request = planning.read_request(store, given | {"prompt_template": template and read_text(template)})
+                request = planning.read_request(store, given | _templates(template, prompt, base))
                 batch = planning.open_batch(backend, store, request, observer)
             _execute(store, batch.id, observer, last_words)
     if _print_report(batch.id, as_json).all_failed:

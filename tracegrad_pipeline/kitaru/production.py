@@ -14,7 +14,7 @@ from tracegrad_pipeline.kitaru.catalog import Catalog
 from tracegrad_pipeline.kitaru.cohorts import in_production, session_ref
 from tracegrad_pipeline.kitaru.filters import IN_LIMIT, PAGE, all_of, among, where
 from tracegrad_pipeline.kitaru.readers.generic import fields
-from tracegrad_pipeline.kitaru.readers.recording import read_output
+from tracegrad_pipeline.kitaru.readers.recording import has_opaque_output, read_output
 from tracegrad_pipeline.shadow.labels import CONTEXT_KEYS, Execution
 
 _ANNOTATION_KEY = "tracegrad"
@@ -33,6 +33,7 @@ class Production(Catalog):
                 number=session.number,
                 inputs=session.inputs,
                 output=read_output(session),
+                opaque_output=has_opaque_output(session),
                 context={key: value for key, value in contexts[session.id].items() if key in CONTEXT_KEYS},
             )
             for session in sessions

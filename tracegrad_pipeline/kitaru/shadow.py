@@ -12,7 +12,7 @@ from kitaru.api_models.v1.replay_config import (
     HistoryConfig,
     HistoryScope,
     PassthroughConfig,
-    ReplayOverride,
+    ToolConfig,
     ToolPolicy,
     ToolPolicyOnMiss,
 )
@@ -21,18 +21,19 @@ from kitaru.api_models.v1.task import TaskListParams, TaskStatus
 from tracegrad_pipeline.kitaru.catalog import evaluator_config, read_replay
 from tracegrad_pipeline.kitaru.filters import IN_LIMIT, all_of, among, missing, where
 from tracegrad_pipeline.kitaru.marks import Marking
+from tracegrad_pipeline.kitaru.policies import override, tool_entries
 from tracegrad_pipeline.kitaru.production import Production
 from tracegrad_pipeline.kitaru.registry import Registry, marker
-from tracegrad_pipeline.model.trial import Replay
+from tracegrad_pipeline.model.trial import Dispatch, Replay
 from tracegrad_pipeline.shadow.batch import Batch, Sample
 from tracegrad_pipeline.shadow.ports import AgentTask
 from tracegrad_pipeline.shadow.request import Tools
 
 
-def _policy(tools: Tools) -> ToolPolicy:
+def _default(tools: Tools) -> ToolConfig:
     if tools == "live":
-        return ToolPolicy(default=PassthroughConfig())
-    return ToolPolicy(default=HistoryConfig(scope=HistoryScope.BASELINE, on_miss=ToolPolicyOnMiss.FAIL))
+        return PassthroughConfig()
+    return HistoryConfig(scope=HistoryScope.BASELINE, on_miss=ToolPolicyOnMiss.FAIL)
 
 
 def _marker(batch: Batch) -> EvaluatorConfig:
@@ -62,17 +63,12 @@ class KitaruShadow(Production, Marking, Registry):
             for task in self.connection.all(self.client.tasks.iter(params))
         }
 
-    def start_replay(self, batch: Batch, sample: Sample) -> None:
-        prompt = sample.prompt if sample.prompt and sample.prompt.overridden else None
+    def start_replay(self, batch: Batch, sample: Sample, dispatch: Dispatch) -> None:
         request = ReplayCreateRequest(
             baseline_session_id=UUID(sample.session_id),
             agent_version_id=UUID(batch.agent.id),
-            override=ReplayOverride(
-                model=batch.request.model,
-                system_prompt=prompt.text if prompt and prompt.role == "system" else None,
-                prompt=prompt.text if prompt and prompt.role == "user" else None,
-            ),
-            tool_policy=_policy(batch.request.tools),
+            override=override(dispatch),
+            tool_policy=ToolPolicy(default=_default(batch.request.tools), tools=tool_entries(dispatch, None)),
             evaluators=[*map(evaluator_config, batch.evaluators), _marker(batch)],
             baseline_evaluation_mode=BaselineEvaluationMode.NONE,
         )

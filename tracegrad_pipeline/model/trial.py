@@ -23,7 +23,7 @@ RESUMABLE = ("terminated", "failed_fast", "adapter_refused", "unfinished")
 STOPPED_IN_TIME = "tracegrad-agent stopped this replay before the first model call:"
 _REFUSALS = re.compile(
     f"{NEEDS_EXTENSION}|{STOPPED_IN_TIME}|Tool policy 'llm' is not supported|default must be passthrough"
-    "|does not support '(override_|substitute_tool_result)"
+    "|does not support '(override_|substitute_tool_result)|Tool override '__tracegrad__'"
 )
 
 

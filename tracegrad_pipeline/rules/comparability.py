@@ -131,7 +131,7 @@ def _wrong_prompt(call: ModelCall, pair: Pair) -> str | None:
     return None
 
 
-def _override_scope(pair: Pair) -> str | None:
+def override_scope(pair: Pair) -> str | None:
     result, change = pair.result, pair.expected.change
     if result.truncated:
         return "the replay's recording is truncated; raise the adapter's capture limits"
@@ -165,7 +165,7 @@ def _message_difference(baseline: Trace, result: Trace) -> str:
     return "it was shown other tool results, or the same messages in another order"
 
 
-def _first_input(pair: Pair) -> str | None:
+def first_input(pair: Pair) -> str | None:
     baseline, result = pair.baseline, pair.result
     if "redacted" in result.flaws:
         return f"the session {CAUSES['redacted']}"
@@ -258,8 +258,8 @@ def _history_crossover(pair: Pair) -> str | None:
 
 
 _ONCE_ANSWERED: list[tuple[DivergenceKind, Callable[[Pair], str | None]]] = [
-    ("OVERRIDE_SCOPE_DIVERGENCE", _override_scope),
-    ("INPUT_DIVERGENCE", _first_input),
+    ("OVERRIDE_SCOPE_DIVERGENCE", override_scope),
+    ("INPUT_DIVERGENCE", first_input),
     ("MODEL_DIVERGENCE", _model_divergence),
     ("TOOL_HISTORY_CROSSOVER", _history_crossover),
     ("INPUT_DIVERGENCE", _later_inputs),
@@ -322,5 +322,5 @@ def mendable(baseline: Trace, replay: Replay, found: Obstacle, expected: Expecta
 def unlike_baseline_replay(baseline: Trace, result: Trace, expected: Expectation) -> Obstacle | None:
     """For an import, the checks that its own format did not allow, made against the baseline's replay."""
     pair = Pair(baseline, result, expected, own_history=True)
-    rules = [(kind, rule) for kind, rule in _ONCE_ANSWERED if rule in (_first_input, _model_divergence)]
+    rules = [(kind, rule) for kind, rule in _ONCE_ANSWERED if rule in (first_input, _model_divergence)]
     return next((Obstacle(kind, detail) for kind, rule in rules if (detail := rule(pair))), None)

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator
+from tracegrad_pipeline.model.change import Edit
 from tracegrad_pipeline.model.session import Trace
 from tracegrad_pipeline.records import Record, StoredRecord
 from tracegrad_pipeline.shadow.buckets import Bucket
@@ -37,7 +38,9 @@ class Prompt(Record):
     role: Literal["system", "user"]
     text: str
     overridden: bool = True
-    """False when the agent is expected to send this text by itself."""
+    """False when this is the recorded text."""
+    edits: list[Edit] = []
+    """What makes the text from the session's recorded system prompts."""
 
 
 class Outcome(Record):
@@ -73,6 +76,8 @@ class Batch(StoredRecord):
     request: ShadowRequest
     source_bucket: Bucket
     agent: AgentVersion
+    extended: bool | None = None
+    """Whether that agent runs through tracegrad-agent. None if nothing shows it."""
     evaluators: list[Evaluator]
     template_hash: str | None
     dashboard_url: str

@@ -6,7 +6,6 @@ from tracegrad_pipeline.errors import InvalidInput
 from tracegrad_pipeline.model.session import Trace
 from tracegrad_pipeline.records import Record
 from tracegrad_pipeline.shadow.request import Selector, agent_name
-from tracegrad_pipeline.text import prompt_hash
 
 
 class Bucket(Record):
@@ -26,7 +25,7 @@ class Bucket(Record):
         return " ".join(f"{name}={value}" for name, value in shown.items())
 
 
-def bucket_of(trace: Trace, agent: str, agent_version: str | None, template: str | None) -> Bucket:
+def bucket_of(trace: Trace, agent: str, agent_version: str | None, template_hash: str | None) -> Bucket:
     def joined(values: set[str | None]) -> str | None:
         return "+".join(sorted(filter(None, values))) or None
 
@@ -34,7 +33,7 @@ def bucket_of(trace: Trace, agent: str, agent_version: str | None, template: str
         agent=agent,
         model=joined({call.model for call in trace.root_calls}),
         provider=joined({call.provider for call in trace.root_calls}),
-        prompt_hash=trace.system_prompt_hash if template is None else prompt_hash(template),
+        prompt_hash=template_hash or trace.system_prompt_hash,
         agent_version=agent_version,
     )
 

@@ -36,6 +36,8 @@ class Execution(Record):
     number: int
     inputs: JsonValue
     output: JsonValue
+    opaque_output: bool = False
+    """The adapter recorded a placeholder, which no check can judge."""
     context: dict[str, JsonValue]
     """Those of CONTEXT_KEYS that were recorded."""
 

@@ -5,8 +5,8 @@ from itertools import islice
 from uuid import UUID
 
 from tracegrad_pipeline.errors import InvalidInput, NotFound, Refusal
+from tracegrad_pipeline.shadow.answers import answer_text
 from tracegrad_pipeline.shadow.batch import Batch
-from tracegrad_pipeline.shadow.candidate import answer_text
 from tracegrad_pipeline.shadow.labels import Execution, Mark, Marks
 from tracegrad_pipeline.shadow.ports import ShadowBackend
 from tracegrad_pipeline.shadow.progress import read_progress

@@ -2,11 +2,11 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
-from jinja2 import Template
 from pydantic import JsonValue
 
 from tracegrad_pipeline.errors import InvalidInput, Refusal
@@ -18,16 +18,20 @@ from tracegrad_pipeline.model.wording import refuse_if_any
 from tracegrad_pipeline.ports import Observer
 from tracegrad_pipeline.records import validated
 from tracegrad_pipeline.rules.cohort import agent_problems
+from tracegrad_pipeline.shadow.answers import answer
 from tracegrad_pipeline.shadow.batch import Batch, Effort, Outcome, Sample
-from tracegrad_pipeline.shadow.candidate import answer, prompt_for
 from tracegrad_pipeline.shadow.grading import Grader
 from tracegrad_pipeline.shadow.labels import Execution, Label
 from tracegrad_pipeline.shadow.ports import ShadowBackend
-from tracegrad_pipeline.shadow.rendering import Unreplayable, compile_template, dotted, variables
+from tracegrad_pipeline.shadow.prompts import Prompter, Sampled
+from tracegrad_pipeline.shadow.rendering import Unreplayable, dotted, variables
 from tracegrad_pipeline.shadow.request import Selector, ShadowRequest, require_enabled, require_safe
 from tracegrad_pipeline.shadow.sampling import StepHistory
+from tracegrad_pipeline.shadow.sending import Sending
 from tracegrad_pipeline.shadow.stopping import NoWorker
 from tracegrad_pipeline.shadow.storage import find_batch, save_batch, sound_batches
+from tracegrad_pipeline.sources.documents import is_structured
+from tracegrad_pipeline.sources.entry import adapter_use
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.settings import Settings, load_settings
 from tracegrad_pipeline.text import listing, prompt_hash
@@ -76,43 +80,50 @@ def read_request(store: Store, given: Mapping[str, object]) -> ShadowRequest:
     )
 
 
+def named_if_structured(file: str) -> dict[str, str]:
+    """A text template is the same request whatever its file is called."""
+    return {"template_file": Path(file).name} if is_structured(file) else {}
+
+
 def _permitted(store: Store, settings: Settings, request: ShadowRequest) -> ShadowRequest:
     """The request with the step's own template filled in, if the allowlist lets it through."""
     step = settings.step(request.step)
     recorded = step.agent or request.step
     require_safe([recorded, request.agent or recorded], settings.replay.safe_agents)
     if request.mode == "rerender" and request.prompt_template is None and step.template:
-        return request.model_copy(update={"prompt_template": read_text(store.root / step.template)})
+        return request.model_copy(
+            update={"prompt_template": read_text(store.root / step.template)} | named_if_structured(step.template)
+        )
     return request
 
 
-def _sample(
-    execution: Execution,
-    label: Label,
-    recording: Recording,
-    step: Step,
-    request: ShadowRequest,
-    template: Template | None,
-) -> Sample:
-    prompt, outcome = None, None
+def _sample(batch: Batch, prompter: Prompter, step: Step, sampled: Sampled, label: Label) -> Sample:
+    execution, recording = sampled
+    prompt, obstacle = None, None
     try:
-        prompt = prompt_for(execution, recording, step, request.mode, template, same_agent=request.agent is None)
+        prompt = prompter.prompt_for(execution, recording)
+        obstacle = Sending(batch, prompt, recording).obstacle
     except Unreplayable as reason:
-        outcome = Outcome(grade="unreplayable", reason=str(reason))
+        obstacle = str(reason)
     return Sample(
         session_id=execution.session.id,
         number=execution.number,
         label=label,
         question=recording.trace.question,
-        recorded=answer(recording.output, step),
+        recorded=answer("(not recorded)" if execution.opaque_output else recording.output, step),
         recorded_effort=Effort.of(recording.trace),
-        prompt=prompt,
-        outcome=outcome,
+        prompt=None if obstacle else prompt,
+        outcome=Outcome(grade="unreplayable", reason=obstacle) if obstacle else None,
     )
 
 
+def _is_extended(store: Store, agent: AgentVersion, recordings: Iterable[Recording]) -> bool | None:
+    if use := adapter_use(agent.command, store.root / (agent.working_dir or ".")):
+        return use.extended
+    return any(each.trace.stamp and each.trace.agent_version_id == agent.id for each in recordings) or None
+
+
 def _draft(backend: ShadowBackend, store: Store, settings: Settings, request: ShadowRequest) -> Draft:
-    template = None if request.prompt_template is None else compile_template(request.prompt_template)
     selector = None if request.bucket is None else validated(Selector, request.bucket, "bucket:")
     server = backend.server()
     history = StepHistory(backend, store, settings, request.step)
@@ -131,15 +142,16 @@ def _draft(backend: ShadowBackend, store: Store, settings: Settings, request: Sh
         request=request,
         source_bucket=bucket,
         agent=agent,
+        extended=_is_extended(store, agent, recordings.values()),
         evaluators=history.grader.evaluators,
         template_hash=request.prompt_template and prompt_hash(request.prompt_template),
         dashboard_url=server.dashboard_url,
-        samples=[
-            _sample(execution, label, recordings[execution.session.id], history.grader.step, request, template)
-            for execution, label in chosen
-        ],
+        samples=[],
     )
-    return Draft(batch, [execution for execution, _ in chosen], history.grader)
+    step, sampled = history.grader.step, [(execution, recordings[execution.session.id]) for execution, _ in chosen]
+    prompter = Prompter(request, step, history.template, sampled)
+    samples = [_sample(batch, prompter, step, each, label) for each, (_, label) in zip(sampled, chosen, strict=True)]
+    return Draft(batch.model_copy(update={"samples": samples}), [execution for execution, _ in chosen], history.grader)
 
 
 def draft_batch(backend: ShadowBackend, store: Store, request: ShadowRequest) -> Draft:
@@ -154,6 +166,11 @@ def _require_startable(backend: ShadowBackend, draft: Draft) -> None:
         lines = ["No sample can be replayed, so no batch was made:", *(f"- {reason}" for reason in reasons)]
         if batch.request.mode == "rerender":
             lines.append(f"A template can use: {listing(draft.variables)}.")
+        if any("is undefined" in reason for reason in reasons):
+            lines.append(
+                "To read other values from the recorded prompts, name today's template: with --prompt or --base, "
+                "or as the step's `template`."
+            )
         raise InvalidInput("\n".join(lines))
     draft.grader.require_commands()
     require_ready(backend, batch.agent, batch.evaluators)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from tracegrad_pipeline.model.trial import Replay
+from tracegrad_pipeline.model.trial import Dispatch, Replay
 from tracegrad_pipeline.ports import Backend
 from tracegrad_pipeline.records import Record
 from tracegrad_pipeline.shadow.batch import Batch, Sample
@@ -42,4 +42,4 @@ class ShadowBackend(Backend, Protocol):
     def agent_tasks(self, job_ids: Sequence[str]) -> dict[str, AgentTask]:
         """Of at most 100 replays' jobs, by job."""
 
-    def start_replay(self, batch: Batch, sample: Sample) -> None: ...
+    def start_replay(self, batch: Batch, sample: Sample, dispatch: Dispatch) -> None: ...

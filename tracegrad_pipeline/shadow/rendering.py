@@ -16,6 +16,8 @@ from tracegrad_pipeline.shadow.labels import Execution
 from tracegrad_pipeline.shadow.request import MAX_TEMPLATE_LENGTH
 from tracegrad_pipeline.text import one_line
 
+_FIELD = re.compile(r"\$?\{([^\W\d]\w*(?:\.\w+)*)\}")
+
 
 class Unreplayable(Exception):
     """A sample cannot be rebuilt. It stays in the report with this reason."""
@@ -58,6 +60,22 @@ def compile_template(source: str) -> Template:
         raise InvalidInput(f"The template has a mistake on line {error.lineno}: {error.message}") from error
     except (RecursionError, SyntaxError) as error:
         raise InvalidInput("The template is nested too deeply. Flatten it.") from error
+
+
+def in_jinja(source: str, recorded: str) -> str:
+    """With {name} and ${name} as Jinja writes them, unless the recorded prompt shows that the model saw them so."""
+
+    def converted(match: re.Match[str]) -> str:
+        return match[0] if match[0] in recorded else f"{{{{ {match[1]} }}}}"
+
+    pieces, raw = [], False
+    try:
+        for _, kind, text in SANDBOX.lex(source):
+            raw = kind == "raw_begin" or (raw and kind != "raw_end")
+            pieces.append(_FIELD.sub(converted, text) if kind == "data" and not raw else text)
+    except TemplateSyntaxError:
+        return source
+    return "".join(pieces)
 
 
 def variables(execution: Execution) -> dict[str, JsonValue]:
@@ -114,4 +132,4 @@ class _Gap(ChainableUndefined):
 
 def render_with_gaps(source: str, context: Mapping[str, JsonValue]) -> list[str]:
     """For a preview only: rendered text and the names that are undefined, in turns."""
-    return render(SANDBOX.overlay(undefined=_Gap).from_string(source), context).split("\ue000")
+    return render(SANDBOX.overlay(undefined=_Gap).from_string(in_jinja(source, "")), context).split("\ue000")

@@ -34,6 +34,10 @@ class ShadowRequest(StrictRecord):
     prompt_template: str | None = Field(
         None, max_length=MAX_TEMPLATE_LENGTH, description="The candidate template's text."
     )
+    baseline_template: str | None = Field(
+        None, max_length=MAX_TEMPLATE_LENGTH, description="Today's template, to read each session's values with."
+    )
+    template_file: str | None = Field(None, description="The file's name, if it is Python, YAML, JSON or TOML.")
     mode: Mode = Field("rendered", description="Resend the recorded prompt, or render a template anew.")
     k: int = Field(DEFAULT_K, ge=1, le=MAX_K, description="How many of the latest labelled sessions to replay.")
     tools: Tools = Field("live", description="Call tools for real, or serve each baseline's own results.")
@@ -44,6 +48,8 @@ class ShadowRequest(StrictRecord):
             raise ValueError(
                 "mode 'rendered' resends the recorded prompt, so it takes no template. Use mode 'rerender'."
             )
+        if self.baseline_template is not None and self.prompt_template is None:
+            raise ValueError("A baseline is the earlier version of a candidate template. Give that template too.")
         return self
 
 

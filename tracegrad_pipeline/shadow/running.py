@@ -7,14 +7,15 @@ from tracegrad_pipeline.errors import NotFound, Refusal, TracegradError
 from tracegrad_pipeline.model.options import Options
 from tracegrad_pipeline.model.trial import Replay
 from tracegrad_pipeline.ports import Observer
+from tracegrad_pipeline.shadow.answers import answer
 from tracegrad_pipeline.shadow.batch import IN_FLIGHT, Batch, Effort, Outcome, Sample
-from tracegrad_pipeline.shadow.candidate import answer, unconfirmed
 from tracegrad_pipeline.shadow.grading import Grader
 from tracegrad_pipeline.shadow.marking import queue_answers
 from tracegrad_pipeline.shadow.planning import require_ready, require_still_safe
 from tracegrad_pipeline.shadow.ports import ShadowBackend
 from tracegrad_pipeline.shadow.progress import batch_lock, taken_up
 from tracegrad_pipeline.shadow.rendering import variables
+from tracegrad_pipeline.shadow.sending import Sending
 from tracegrad_pipeline.shadow.stopping import (
     NoWorker,
     Stop,
@@ -65,14 +66,21 @@ class _Runner:
     def _replays(self, samples: list[Sample]) -> dict[str, Replay]:
         return self._backend.batch_replays(self.batch, [each.session_id for each in samples])
 
+    def _sending(self, sample: Sample) -> Sending:
+        recording = next(self._backend.recordings([sample.session_id]), None)
+        if recording is None or sample.prompt is None:
+            raise NotFound("its session was deleted in Kitaru")
+        return Sending(self.batch, sample.prompt, recording)
+
     def _start(self, sample: Sample) -> None:
         require_still_safe(self._store, self.batch)
         try:
             if not self._replays([sample]):
+                dispatch = self._sending(sample).dispatch
                 with starting(self._store, self.batch.id):
                     if self._stop:
                         return
-                    self._backend.start_replay(self.batch, sample)
+                    self._backend.start_replay(self.batch, sample, dispatch)
         except NotFound as error:
             self._record(sample, outcome=Outcome(grade="unreplayable", reason=str(error)))
         else:
@@ -89,15 +97,18 @@ class _Runner:
         return True
 
     def _outcome(self, sample: Sample, replay: Replay | None) -> Outcome:
-        if replay is None or sample.prompt is None:
+        wanted = [sample.session_id, *filter(None, [replay.result_id])] if replay else []
+        read = {each.trace.session_id: each for each in self._backend.recordings(wanted)}
+        if replay is None or sample.prompt is None or sample.session_id not in read:
             return Outcome(grade="execution_failed", reason="its replay was deleted in Kitaru")
-        result = next(self._backend.recordings([replay.result_id] if replay.result_id else []), None)
+        sending, result = Sending(self.batch, sample.prompt, read[sample.session_id]), read.get(replay.result_id or "")
         effort = Effort.of(result.trace) if result else Effort()
         failed = Outcome(grade="execution_failed", result_session_id=replay.result_id, effort=effort)
         if result is None or result.trace.error or not result.trace.finished or replay.status == "canceled":
             reason = (result and result.trace.error) or replay.error or "it was cancelled, or expired"
-            return failed.model_copy(update={"reason": reason})
-        if doubt := unconfirmed(result, sample.prompt, self.batch.request.model, self.batch.source_bucket.model):
+            refusal = sending.refusal(replay.model_copy(update={"result": result and result.trace}))
+            return failed.model_copy(update={"reason": refusal or reason})
+        if doubt := sending.unconfirmed(result):
             return failed.model_copy(update={"reason": doubt})
         grader = self._grader
         evaluations = self._backend.stored_evaluations([result.trace.session_id]) if grader.evaluators else []

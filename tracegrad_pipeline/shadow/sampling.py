@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from tracegrad_pipeline.errors import InvalidInput
-from tracegrad_pipeline.model.session import Evaluation
+from tracegrad_pipeline.files import read_text
+from tracegrad_pipeline.model.session import Evaluation, Trace, whole_prompt
 from tracegrad_pipeline.shadow.buckets import Bucket, bucket_of, matches, only_match
+from tracegrad_pipeline.shadow.families import Families
 from tracegrad_pipeline.shadow.grading import Grader
 from tracegrad_pipeline.shadow.labels import Execution, Label, accuracy, label
 from tracegrad_pipeline.shadow.ports import ShadowBackend
@@ -15,12 +17,14 @@ from tracegrad_pipeline.shadow.rendering import variables
 from tracegrad_pipeline.shadow.request import DEFAULT_K, Selector
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.settings import Settings
+from tracegrad_pipeline.text import prompt_hash
 from tracegrad_pipeline.verify.traces import Traces
 
 # A bucket is known only from a session's nodes, so listing buckets reads this many sessions and no more.
 RECENT = 200
 # A label needs no nodes, so it is looked for among this many more.
 _OLDER = 800
+_PAGE = 40
 Labelled = tuple[Execution, Label | None]
 
 
@@ -52,6 +56,9 @@ class StepHistory:
         self.agent_id = backend.agent_id(self.agent)
         self.grader = Grader(backend, settings, name, store.root)
         self._versions = backend.version_numbers(self.agent_id)
+        file = self.grader.step.template
+        self.template = read_text(store.root / file) if file and (store.root / file).exists() else None
+        self._families = Families(self.template)
 
     def newest_first(self) -> Iterator[Labelled]:
         marks = self._backend.production_marks()
@@ -62,7 +69,9 @@ class StepHistory:
                     stored[evaluation.session_id].append(evaluation)
             for execution in page:
                 session = execution.session.id
-                failed = self.grader.recorded_fails(execution.output, variables(execution), stored[session])
+                failed = not execution.opaque_output and self.grader.recorded_fails(
+                    execution.output, variables(execution), stored[session]
+                )
                 yield (
                     execution,
                     label(
@@ -73,16 +82,29 @@ class StepHistory:
                 )
 
     def _with_buckets(self, sessions: Sequence[Labelled]) -> list[tuple[Execution, Label | None, Bucket]]:
-        traces = Traces(self._backend, self._store).read([execution.session for execution, _ in sessions])
-        return [
-            (
-                execution,
-                found,
-                bucket_of(trace, self.agent, self._versions.get(trace.agent_version_id or ""), execution.template),
-            )
-            for execution, found in sessions
-            if (trace := traces.get(execution.session.id))
+        reader = Traces(self._backend, self._store)
+        traces = reader.read([execution.session for execution, _ in sessions], with_prompts=True)
+        read = [
+            (execution, found, trace) for execution, found in sessions if (trace := traces.get(execution.session.id))
         ]
+        texts = {
+            trace.session_id: whole_prompt(reader.prompt(recorded))
+            for execution, _, trace in read
+            if execution.template is None and trace.root_calls and (recorded := trace.root_calls[0].prompt_hash)
+        }
+        # A page at a time, so that the newest sessions get the same bucket however many are read.
+        for start in range(0, len(read), _PAGE):
+            page = (trace.session_id for _, _, trace in read[start : start + _PAGE])
+            self._families.learn([texts[session] for session in page if session in texts])
+
+        def bucket(execution: Execution, trace: Trace) -> Bucket:
+            if execution.template is None:
+                template = self._families.hash_of(texts.get(trace.session_id, ""))
+            else:
+                template = prompt_hash(execution.template)
+            return bucket_of(trace, self.agent, self._versions.get(trace.agent_version_id or ""), template)
+
+        return [(execution, found, bucket(execution, trace)) for execution, found, trace in read]
 
     def recent_buckets(self) -> list[BucketSummary]:
         """The current one first. If no recent session has a label, some older ones that have are counted too."""
@@ -99,7 +121,7 @@ class StepHistory:
 
     def sample(self, selector: Selector | None, k: int) -> tuple[Bucket, list[tuple[Execution, Label]]]:
         sessions = self.newest_first()
-        recent = list(islice(sessions, RECENT if selector else 1))
+        recent = list(islice(sessions, RECENT if selector else _PAGE))
         seen = dict.fromkeys(bucket for _, _, bucket in self._with_buckets(recent))
         if not seen:
             raise InvalidInput(f"Step '{self._name}' has no production session yet. Record some first.")

@@ -26,6 +26,7 @@ class CandidateBody(StrictRecord):
     model: str | None = None
     agent: str | None = None
     prompt_template: str | None = None
+    baseline_template: str | None = None
 
 
 class ReplayBody(StrictRecord):

@@ -33,6 +33,8 @@ class Brief:
     """The lines of the recorded prompts that the edit takes out."""
     rewrites: list[dict[str, Json]] = field(default_factory=list)
     """For a prompt that the recording lacks: the `versions` of each edited string, and the one that is `wanted`."""
+    other_agent: bool = False
+    """A shadow replay gives the recorded prompts to another agent than the one that sent them."""
     opening: Json = None
     """What the first model call was sent, where the session's inputs do not hold all of it."""
     prompt: str | None = None

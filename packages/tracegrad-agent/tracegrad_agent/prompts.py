@@ -87,7 +87,7 @@ class Prompts:
             return self.edited(live)
         recorded = brief.texts[calls[min(self._turns[speaker], len(calls) - 1)]["text"]]
         self._turns[speaker] += 1
-        if first:
+        if first and not brief.other_agent:
             self._require_the_same_agent(live, recorded)
         timeless, latest = [_MOMENT.sub("", part) for part in live], self._latest.get(speaker)
         if alike := [call for call in calls if call["after"] in (None, trail)]:

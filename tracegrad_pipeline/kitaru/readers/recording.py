@@ -49,6 +49,10 @@ def read_output(session: SessionDetailResponse) -> JsonValue:
     return _reader(session, []).output()
 
 
+def has_opaque_output(session: SessionDetailResponse) -> bool:
+    return _reader(session, []).has_opaque_output()
+
+
 def _seconds(started: datetime | None, ended: datetime | None) -> float | None:
     return (ended - started).total_seconds() if started and ended else None
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tracegrad_pipeline.errors import TracegradError
 from tracegrad_pipeline.kitaru.shadow import KitaruShadow
+from tracegrad_pipeline.sandbox.demo.shop import CUSTOMERS
 from tracegrad_pipeline.shadow.labels import Execution
 from tracegrad_pipeline.text import as_text
 
@@ -36,8 +37,9 @@ def label_sessions(kitaru: KitaruShadow, sessions: list[Execution]) -> None:
 
     queue_id = kitaru.open_production_queue(kitaru.agent_id(AGENT), [each.session.id for each in sessions])
     for each in sessions:
+        customer = CUSTOMERS[(each.number - 1) % len(CUSTOMERS)]
         tier = "member" if each.number % 2 else "guest"
-        attach_context(each.session.id, labels={"tier": tier}, vars={"refund_days": 30})
+        attach_context(each.session.id, labels={"tier": tier}, vars={"refund_days": 30, "customer": customer})
         kitaru.mark_in_queue(
             queue_id, each.session.id, "partial" if "on its way." in as_text(each.output) else "correct"
         )

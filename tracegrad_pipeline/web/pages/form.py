@@ -39,6 +39,7 @@ class ReplayForm(BaseModel):
     model: str = ""
     agent: str = ""
     prompt_template: str = ""
+    baseline_template: str = ""
     mode: str = "rendered"
     k: str = str(DEFAULT_K)
     tools: str = "live"
@@ -56,6 +57,8 @@ class ReplayForm(BaseModel):
         if self.prompt_template.strip():
             # Browsers send a text area's line ends as CRLF.
             given |= {"prompt_template": self.prompt_template.replace("\r\n", "\n"), "mode": "rerender"}
+        if self.baseline_template.strip():
+            given |= {"baseline_template": self.baseline_template.replace("\r\n", "\n")}
         return given
 
 
