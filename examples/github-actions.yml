@@ -19,6 +19,8 @@ jobs:
       KITARU_API_KEY: ${{ secrets.KITARU_API_KEY }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The baseline is read from the base branch.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
@@ -27,12 +29,14 @@ jobs:
           SOURCE: ${{ vars.TRACEGRAD_GIT_URL }}
         run: pip install "tracegrad-pipeline @ git+$SOURCE"
 
-      # The cohort and the evaluator come from tracegrad.toml, and the baseline from the cohort.
+      # The sessions and the evaluator come from tracegrad.toml.
       # A push that leaves the prompt as it was finds the earlier run in Kitaru, and pays nothing.
       - name: Verify
-        run: |
-          tracegrad run --candidate prompt.md
-          tracegrad verify --max-cost 20 --fail-on regression --fail-on 'incomparable>20%'
+        env:
+          BASE: ${{ github.event.pull_request.base.sha }}
+        run: >
+          tracegrad verify --candidate prompt.md --base "$BASE" --confirm --max-cost 20
+          --fail-on regression --fail-on 'incomparable>20%'
 
       - name: Write the reports
         id: reports

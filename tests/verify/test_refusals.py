@@ -165,7 +165,7 @@ def test_an_estimate_needs_no_worker_and_max_cost_refuses_above_it(project, scen
 def test_an_unknown_cost_is_never_zero(project, scene, refusal):
     scene.prepare(2, lambda case: Turn(cost=None))
     assert "recorded no cost" in refusal("--max-cost", "100")
-    assert "Cost             unknown" in project("verify", "--estimate").out
+    assert "Cost            unknown" in project("verify", "--estimate").out
 
 
 def test_a_mistyped_name_is_never_ignored(project, scene):

@@ -59,3 +59,5 @@ class Estimate(Record):
     baseline_replays: int = 0
     """Those of the replays that are the baseline's."""
     baseline_cost: float | None = 0.0
+    guessed: bool = False
+    """It allows for confirming moves that nobody has seen yet."""

@@ -90,9 +90,8 @@ def render_estimate(estimate: Estimate) -> str:
     unpriced = estimate.sessions_without_cost if estimate.cost is None else 0
     rows = [
         ("Sessions", f"{estimate.sessions:,}"),
-        ("Runs to pay for", f"{estimate.runs}"),
         (
-            "Replays",
+            "Replays to buy",
             f"{estimate.replays:,}"
             + (f" ({estimate.baseline_replays:,} of the baseline)" if estimate.baseline_replays else ""),
         ),
@@ -103,6 +102,6 @@ def render_estimate(estimate: Estimate) -> str:
             dollars(estimate.cost) + (f" ({unpriced:,} of the sessions recorded none)" if unpriced else ""),
         ),
     ]
-    return "\n".join(
-        ["tracegrad estimate", RULE, *aligned(rows), "", "Evaluators' own model calls are not included.", ""]
-    )
+    guess = "Confirming is counted as half a pass. It takes five replays for each session that really moves."
+    notes = [*[guess] * estimate.guessed, "Evaluators' own model calls are not included."]
+    return "\n".join(["tracegrad estimate", RULE, *aligned(rows), "", *notes, ""])

@@ -42,6 +42,7 @@ def estimate(baselines: Mapping[str, Trace], orders: Sequence[tuple[Order, float
         tokens=None if tokens is None else round(tokens),
         cost=total([(cost, times) for _, times, _, cost in priced]),
         sessions_without_cost=sum(baseline.usage.cost is None for baseline in baselines.values()),
+        guessed=any(times < 1 for _, times in orders),
         baseline_replays=round(counts["baseline"]),
         baseline_cost=total([(cost, times) for order, times, _, cost in priced if order.side == "baseline"]),
     )
