@@ -16,6 +16,7 @@ from testkit.scene import Scene
 from tracegrad_pipeline.text import unified_diff
 
 AGENTS = Path(__file__).parents[1] / "tests/agent/shapes"
+COMMAND = shlex.join([sys.executable, "agent.py"])
 OLD, NEW = "Look up the order", "Look up and cite the order"
 
 
@@ -44,11 +45,15 @@ class Lab(ExitStack):
         self.git("add", "agent.py")
         self.git("commit", "-m", "The agent")
         self.env = self.endpoint.env | {"SHAPE": shape}
-        self.scene = Scene(self.connection, shlex.join([sys.executable, "agent.py"]), self.env, str(self.project.root))
+        self.scene = Scene(self.connection, COMMAND, self.env, str(self.project.root))
         self.enter_context(self.server.worker(only_agent_version=self.scene.version_id, env=self.endpoint.env))
         self.callback(self.scene.close)
         self.callback(self._forget_workers)
         return self
+
+    def new_version(self):
+        version = self.scene.kitaru.register_agent(self.scene.agent, COMMAND, self.env, str(self.project.root))
+        self.enter_context(self.server.worker(only_agent_version=version, env=self.endpoint.env))
 
     def _forget_workers(self):
         workers = self.connection.client.workers

@@ -9,7 +9,8 @@ QUESTIONS = [
     f"1: {ORDER}; {HANDOFF}; {ORDER}",
     f"2: again; {HANDOFF}; invoice {{}}; flaky {{}}",
     f"3: {HANDOFF}; photo {{}}; stock {{}}",
-    "4: triage answers this one itself",
+    "4: again, and stay with the agent that answered; invoice {}",
+    "5: triage answers this one itself",
 ]
 
 
@@ -21,11 +22,23 @@ def test_an_edit_behind_a_handoff_reaches_that_agent_alone(lab, shape, recorded_
     lab.edit()
     lab.project.settings("[kitaru]\nmin_comparable = 1")
     lab.verify()
-    assert lab.outcomes == ["improved"] * 3 + [
+    assert lab.outcomes == ["improved"] * 4 + [
         "NOT_REACHED: the session never reached the agent whose prompt is edited"
     ]
-    lab.assert_faithful(only=lambda request: Asked(request).said != QUESTIONS[3:])
+    lab.assert_faithful(only=lambda request: Asked(request).said != QUESTIONS[4:])
     assert (lab.project.root / "threads.db").read_bytes() == threads
+
+
+def test_another_version_takes_up_a_later_turn_at_the_agent_where_it_began(lab):
+    lab.install("openai_agents_agent", "text").import_from("kitaru_")
+    lab.record(*QUESTIONS[2:4]).import_from("tracegrad_agent.")
+    lab.edit()
+    lab.new_version()
+    lab.verify(change=["--agent-version", "2"])
+    assert lab.outcomes == ["improved"] * 2
+    assert [set(asked.tools) for asked in map(Asked, lab.endpoint.requests) if asked.said[-1] == QUESTIONS[3]] == [
+        {"get_order", "invoice", "photo", "flaky", "stock"}
+    ] * 2
 
 
 def test_structured_output_that_kitaru_could_not_record_is_read_against_the_baselines_replay(lab):

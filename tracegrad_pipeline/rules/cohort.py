@@ -102,11 +102,19 @@ class Assessment:
         shown = {trait for each in [*baselines, *filter(None, [adapter.witness])] for trait in each.traits}
         self._shared_need = next((need for need in _OF_THE_AGENT if need in shown), None)
         self._uses_instructions = "instructions" in shown
-        self._resembles_an_edit = cache(self._resembles)
+        self._may_be_another_version = cache(self._resembles_an_edit)
+        # Agents' prompts can be much alike. One that ran beside the edited prompt is not an older version of it.
+        sessions = (distinct_prompts([each]) for each in baselines)
+        self._beside_an_edit = {prompt for prompts in sessions if self._lands_in(prompts) for prompt in prompts}
 
-    def _resembles(self, prompt: str) -> bool:
+    def _lands_in(self, prompts: Sequence[str]) -> bool:
+        outlines = self._outlines["candidate"]
+        return any(prompt in outlines and outlines[prompt].landed for prompt in prompts)
+
+    def _resembles_an_edit(self, prompt: str) -> bool:
         text = whole_prompt(self._parts(prompt))
-        return any(resemblance(str(edit.before), text) >= 0.6 for edit in self._edits)
+        alike = any(resemblance(str(edit.before), text) >= 0.6 for edit in self._edits)
+        return alike and prompt not in self._beside_an_edit
 
     def _exclusion(self, baseline: Trace) -> Exclusion | None:
         prompts = distinct_prompts([baseline])
@@ -114,8 +122,8 @@ class Assessment:
             return baseline.flaws[0] if baseline.flaws else "redacted"
         if any(prompt in self.unfillable for prompt in prompts):
             return "unfillable"
-        if self._edits and not any(self._outlines["candidate"][prompt].landed for prompt in prompts):
-            elsewhere = self.landed and self._several_agents and not any(map(self._resembles_an_edit, prompts))
+        if self._edits and not self._lands_in(prompts):
+            elsewhere = self.landed and self._several_agents and not any(map(self._may_be_another_version, prompts))
             return "not_reached" if elsewhere else "another_prompt"
         return None
 

@@ -94,6 +94,9 @@ class Dispatcher:
         recorded = [] if change.agent_version_id else distinct_prompts(traces)
         sent = {prompt: self.rewriter.rewrite(prompt).after for prompt in recorded}
         lines = {line for prompt in recorded for part in self.rewriter.parts(prompt) for line in part.splitlines()}
+        if change.agent_version_id and self.framework == "openai-agents":
+            # It is sent to no model, and only shows which of the agents the session began at.
+            sent = {prompt: self.rewriter.parts(prompt) for prompt in distinct_prompts(traces)[:1]}
         asked_for = {call.requested_model for trace in traces for call in trace.root_calls if change.model}
         return {
             "version": BRIEF_VERSION,
@@ -102,7 +105,7 @@ class Dispatcher:
             "was": list[JsonValue](
                 sorted(lines - {line for parts in sent.values() for part in parts for line in part.splitlines()})
             ),
-            **prompts_for(traces, sent, each_call=each_call),
+            **prompts_for([] if change.agent_version_id else traces, sent, each_call=each_call),
         }
 
     def _override(self, trace: Trace) -> str | None:

@@ -26,7 +26,7 @@ class Brief:
     replaces: list[str] = field(default_factory=list)
     """The models that the main agent asked for in the recording."""
     texts: list[list[str]] = field(default_factory=list)
-    """The prompts to send, each as its parts."""
+    """The prompts to send, each as its parts, from the first call's on. With no speakers, none is sent."""
     speakers: dict[str, list[dict[str, Json]]] = field(default_factory=dict)
     """For each agent or node, its recorded calls in order: the position of its `text`, and what it came `after`."""
     was: list[str] = field(default_factory=list)

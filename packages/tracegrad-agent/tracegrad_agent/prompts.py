@@ -46,11 +46,18 @@ def _at_the_recorded_time(text: str, recorded: str) -> str:
     return _MOMENT.sub(lambda now: (next(then), now[0])[not now[0].startswith(today)], text)
 
 
+def phrases(text: str, length: int) -> set[tuple[str, ...]]:
+    words = text.split()
+    return {tuple(words[at : at + length]) for at in range(max(1, len(words) - length + 1))}
+
+
 def _share_a_phrase(first: str, second: str) -> bool:
-    sides = [first.split(), second.split()]
-    length = min(_TELLING_WORDS, *(len(words) // 4 for words in sides))
-    ours, theirs = ({tuple(words[at : at + length]) for at in range(len(words) - length + 1)} for words in sides)
-    return bool(ours & theirs)
+    length = min(_TELLING_WORDS, *(len(text.split()) // 4 for text in (first, second)))
+    return bool(phrases(first, length) & phrases(second, length))
+
+
+def another_agent(sign: str) -> Stopped:
+    return Stopped(f"{sign}. Register a command that runs only the agent which recorded these sessions", spent=False)
 
 
 class Prompts:
@@ -70,10 +77,8 @@ class Prompts:
 
     def _require_the_same_agent(self, live: Sequence[str], recorded: Sequence[str]) -> None:
         if not _share_a_phrase("\n".join(self.edited(live)), "\n".join([*recorded, *self._brief.was])):
-            raise Stopped(
-                "the agent that it reached first has nothing of the recorded prompt, so it seems to be another one. "
-                "Register a command that runs only the agent which recorded these sessions",
-                spent=False,
+            raise another_agent(
+                "the agent that it reached first has nothing of the recorded prompt, so it seems to be another one"
             )
 
     def choose(self, speaker: str, live: Sequence[str], trail: str) -> list[str]:

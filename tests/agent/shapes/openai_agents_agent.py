@@ -9,6 +9,8 @@ from world import IDENTITY, QUESTIONS, SHAPE, act, customer
 
 from tracegrad_agent.openai_agents import KitaruRunner
 
+PREAMBLE = "You are one of several agents who work together at a shop."
+
 
 @dataclass
 class Visit:
@@ -60,7 +62,7 @@ def open_ticket(context):
 
 
 def order_rules(context, agent):
-    return f"You handle orders. Look up the order for {context.context.customer}, on ticket {context.context.ticket}."
+    return f"{PREAMBLE} You handle orders. Look up the order for {context.context.customer}, on ticket {context.context.ticket}."
 
 
 orders = Agent(
@@ -74,18 +76,19 @@ orders = Agent(
 triage = Agent(
     name="Triage",
     model="gpt-4o",
-    instructions="You send each question to whoever can answer it.",
+    instructions=f"{PREAMBLE} You send each question to whoever can answer it.",
     tools=[get_order],
     handoffs=[handoff(orders, on_handoff=open_ticket)],
 )
 
 
 async def main():
-    thread = 0
+    thread, agent = 0, triage
     for question in QUESTIONS:
         thread += "again" not in question
         session = SQLiteSession(str(thread), "threads.db")
-        await KitaruRunner(**IDENTITY).run(triage, question, context=Visit(customer(question)), session=session)
+        agent, visit = agent if "stay" in question else triage, Visit(customer(question))
+        agent = (await KitaruRunner(**IDENTITY).run(agent, question, context=visit, session=session)).last_agent
         act("mail_the_answer")
 
 

@@ -99,6 +99,9 @@ class Reader:
         self.nodes = sorted(nodes, key=lambda node: (node.started_at or never, node.id))
         self._by_id = {node.external_id: node for node in nodes}
 
+    def stamped(self, name: str) -> JsonValue:
+        return fields(self.session.metadata.get("tracegrad_agent")).get(name)
+
     def of_type(self, node_type: NodeType) -> list[Node]:
         return [node for node in self.nodes if node.node_type is node_type]
 

@@ -92,7 +92,9 @@ class OpenAIAgentsReader(Reader):
 
     def opening(self, first_call: Node) -> JsonValue:
         items = fields(first_call.inputs).get("items")
-        return {"items": items} if _whole(items) else None
+        sources = [fields(node.inputs).get("source_agent") for node in self.of_type(NodeType.SUBAGENT_CALL)]
+        agent = self.stamped("first_agent") or next(iter(sources), None)
+        return {"items": items if _whole(items) else None, "agent": agent}
 
     def truncated(self) -> bool:
         return any(node.name == "openai_capture_truncated" for node in self.nodes)

@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from tracegrad_agent.notary import Notary
 from tracegrad_agent.openai_agents import guards
+from tracegrad_agent.openai_agents.starting import starting_agent
 from tracegrad_agent.openai_agents.tools import Answerer
 from tracegrad_agent.replay import Replay
 
@@ -70,9 +71,7 @@ class Run:
         if replay is None:
             return prepare_replay(agent, input, run_config, response, **client)
         config = _copy_run_config(run_config)
-        if isinstance(replay.override.model, str):
-            config.model = _tried_model(replay.override.model, config.model or agent.model)
-        self._first, self._own_filter = agent.name, config.call_model_input_filter
+        self._own_filter = config.call_model_input_filter
         config.call_model_input_filter = self._with_prompt
         Answerer.current = self._answerer = Answerer(replay, self._client, self._notary)
         return PreparedReplay(agent, _starting_input(input, replay), config)
@@ -90,6 +89,12 @@ class Run:
         return replace(sent, instructions=whole or "\n\n".join(parts) or None)
 
     async def run(self, agent: Agent[Any], input: Any, **options: Any) -> RunResult:
+        if replay := self._replay:
+            agent = await starting_agent(guards.reachable(agent), input, options.get("context"), replay)
+            if isinstance(replay.override.model, str):
+                config = options["run_config"]
+                config.model = _tried_model(replay.override.model, config.model or agent.model)
+        self._first = self._notary.stamp["first_agent"] = agent.name
         agents, remote = guards.reachable(agent), any(map(options.get, _KEPT_AT_THE_PROVIDER))
         for each in agents:
             self._notary.offered(
