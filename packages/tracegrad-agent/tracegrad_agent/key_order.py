@@ -21,6 +21,14 @@ def key_order(value: Json) -> list[list[str]]:
     ]
 
 
+def declared_order(schema: Json) -> list[list[str]]:
+    """Kitaru's own adapters record no order. A result's type may still give it."""
+    if isinstance(schema, dict):
+        own = [list(schema["properties"])] if isinstance(schema.get("properties"), dict) else []
+        return own + declared_order(list(schema.values()))
+    return [keys for item in schema for keys in declared_order(item)] if isinstance(schema, list) else []
+
+
 def in_order(value: Json, orders: Sequence[Sequence[str]]) -> Json:
     known = {frozenset(keys): keys for keys in reversed(orders)}
 

@@ -89,6 +89,11 @@ def invoice() -> dict:
 
 
 @agent.tool_plain
+def visit() -> list[Visit]:
+    return [Visit("Ana", act("visit"))]
+
+
+@agent.tool_plain
 def search(query: str, reason: str = "") -> str:
     act("search")
     return "Herbert"

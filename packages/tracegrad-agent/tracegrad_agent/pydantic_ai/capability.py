@@ -13,7 +13,7 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
 
 from tracegrad_agent.history import Call
-from tracegrad_agent.key_order import key_order
+from tracegrad_agent.key_order import declared_order, in_order, key_order
 from tracegrad_agent.notary import Notary
 from tracegrad_agent.pydantic_ai import guards, messages
 from tracegrad_agent.replay import Replay
@@ -111,4 +111,6 @@ class Capability(_KitaruCapability):
         )
         if answer is None:
             raise ToolPolicyMissError(error)
+        if "key_order" not in answer.hints:
+            answer = replace(answer, result=in_order(answer.result, declared_order(tool_def.return_schema)))
         return messages.result_of(answer, call.tool_name, call.tool_call_id)
