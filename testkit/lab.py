@@ -83,9 +83,12 @@ class Lab(ExitStack):
         assert old in self.source.read_text()
         self.source.write_text(self.source.read_text().replace(old, new))
 
-    def verify(self, *more, change=("--candidate", "agent.py", "--base", "main"), code=0):
+    def ask(self, *more, change=("--candidate", "agent.py", "--base", "main"), code=0):
         sessions = ("--agent", self.scene.agent, "--evaluator", self.scene.evaluator)
-        return self.project.verify(*change, *sessions, *more, code=code)
+        return self.project("verify", "--json", *change, *sessions, *more, code=code)
+
+    def verify(self, *more, **options):
+        return self.ask(*more, **options).json
 
     @property
     def rows(self):

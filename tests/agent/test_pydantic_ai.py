@@ -9,7 +9,7 @@ EVERYTHING = [
     f"1: {ORDER}; {ORDER}",
     f"2: again; {ORDER}",
     '3: flaky {"how": "retry"}; flaky {"how": "fail"}; stock {"items": ["tent", "rope", "map", "stove"]}',
-    '4: photo {"wrapped": true}; photo {"wrapped": false}',
+    '4: photo {"wrapped": true}; photo {"wrapped": false}; visit {}',
     "5: a picture",
     "6: again, after the picture",
 ]
@@ -51,7 +51,8 @@ def test_kitarus_own_adapter_calls_nothing_and_once_the_import_is_changed_the_sa
     lab.edit(NEW, OLD)
     lab.import_from("tracegrad_agent.")
     lab.edit()
-    assert lab.verify()["status"] == "completed"
+    ran = lab.ask()
+    assert (ran.json["status"], "Reusing" in ran.err) == ("completed", False)
     lab.assert_faithful()
 
 

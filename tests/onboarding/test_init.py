@@ -8,6 +8,7 @@ import pytest
 
 from testkit.endpoint import Reply, follow_the_question
 from testkit.project import BIN
+from testkit.turns import Turn
 from tracegrad_pipeline.sources.locating import prompt_file
 
 PROMPT = "You are the support agent of a shop. Look up the order before you answer {name}, and keep it short."
@@ -39,6 +40,17 @@ def test_the_prompt_file_is_found_and_not_a_document_or_a_test_that_quotes_it(tm
 def test_with_no_recordings_it_says_how_to_make_them(project, scene):
     assert "kitaru agent register" in project("init", "--agent", scene.agent, code=1).err
     assert not (project.root / "tracegrad.toml").exists()
+
+
+def test_flawed_recordings_are_named_as_the_cause_and_the_edit_is_not_blamed(project, scene):
+    scene.record(2, lambda case: Turn(metadata={"recording_truncated": True}), prompt="You are someone else.")
+    scene.worker()
+    cause = "2 of 2 sessions cannot be compared. Each did not record its inputs and its system prompt whole."
+    assert f"[ ] {cause}" in project("init", "--agent", scene.agent, "--yes", "--starter", "none").out
+    for name, text in {"old.py": "Be brief.", "new.py": "Be kind."}.items():
+        (project.root / name).write_text(f"RULES = {text!r}")
+    refusal = project("verify", "--prompt", "old.py", "--candidate", "new.py", code=1).err
+    assert refusal.endswith(f"- {cause}\n")
 
 
 def test_it_finds_the_evaluator_asks_only_where_there_is_a_choice_and_overwrites_nothing(project, scene):

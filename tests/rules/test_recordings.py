@@ -14,6 +14,7 @@ from kitaru.api_models.v1.session_node import SessionWithNodesResponse
 from testkit import records
 from tracegrad_pipeline.kitaru.catalog import read_evaluation, read_replay
 from tracegrad_pipeline.kitaru.readers.recording import read_recording
+from tracegrad_pipeline.rules.cohort import announcements
 
 RECORDINGS = {path.stem: json.loads(path.read_text()) for path in Path(__file__).parents[1].glob("recordings/*.json")}
 REPLAYED = sorted(name for name, recording in RECORDINGS.items() if recording["result"])
@@ -180,3 +181,53 @@ def test_an_openai_agents_handoff_is_not_a_root_call():
 def test_usage_leaves_out_what_ran_inside_a_tool_and_never_prices_the_unknown():
     usage = trace(RECORDINGS["langgraph-subagent-in-tool"]["baseline"]).usage
     assert (usage.model_calls, usage.tool_calls, usage.cost, usage.tokens) == (2, 1, None, None)
+
+
+def prospects_of(*baselines, **run):
+    return records.question(records.run(**run), list(baselines)).prospects
+
+
+def test_a_follow_up_that_repeats_the_first_question_is_still_a_conversation():
+    baseline = edited("pydantic-ai-lost-conversation")["baseline"]
+    for message in nodes(baseline, "llm_call")[0]["inputs"]:
+        for part in message["parts"]:
+            part.update({"content": baseline["session"]["inputs"]} if part["part_kind"] != "system-prompt" else {})
+    assert trace(baseline).traits == ["conversation"]
+
+
+@pytest.mark.parametrize(
+    ("name", "session", "cause", "concerned"),
+    [
+        ("openai-agents-policy-refused", {"error": "InputGuardrailTripwireTriggered: Guardrail"}, "turned_away", 0),
+        ("openai-agents-policy-refused", {"error": "RateLimitError: 429"}, "provider_error", 1),
+        (
+            "langgraph-improved",
+            {"error": "RecordingIncomplete", "metadata": {"recording_truncated": 1}},
+            "unreadable",
+            1,
+        ),
+    ],
+)
+def test_a_session_that_failed_before_any_model_call_is_left_out_for_its_true_cause(name, session, cause, concerned):
+    baseline = edited(name)["baseline"] | {"nodes": []}
+    baseline["session"].update(session, status="failed")
+    prospects = prospects_of(trace(baseline))
+    assert (list(prospects.excluded.values()), prospects.concerned) == ([cause], concerned)
+
+
+def test_an_agent_with_a_similar_prompt_is_not_taken_for_an_older_version_of_the_edited_one():
+    faq, seats, older = (f"You are the {each} agent. Follow the routine." for each in ("FAQ", "seat", "old FAQ"))
+    both = records.trace("both", faq, model_calls=[records.model_call(faq), records.model_call(seats, root=False)])
+    baselines = both, records.trace("seats", seats), records.trace("older", older)
+    prospects = prospects_of(*baselines, baseline=faq, candidate=f"{faq} Cite it.")
+    assert prospects.excluded == {"seats": "not_reached", "older": "another_prompt"}
+
+
+@pytest.mark.parametrize(("names", "notices"), [("AAAA", ["sessions_at_risk_in_a_run"]), ("ABCD", [])])
+def test_conflicting_results_are_announced_only_where_sessions_would_share_a_history(names, notices):
+    baselines = [
+        records.trace(str(n), f"Help {name} well.", tool_calls=[records.tool_call(str(n))] * (n < 2))
+        for n, name in enumerate(names)
+    ]
+    prospects = prospects_of(*baselines, baseline="Help {name} well.", candidate="Help {name} kindly.")
+    assert [each.code for each in announcements(prospects)] == notices

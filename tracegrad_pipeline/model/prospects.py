@@ -7,6 +7,8 @@ from tracegrad_pipeline.model.trial import Side
 from tracegrad_pipeline.records import Record
 
 Exclusion = Flaw | Literal["another_prompt", "not_reached", "unfillable", "no_extension"]
+UNCONCERNED: tuple[Exclusion, ...] = ("not_reached", "turned_away")
+"""The change could not have touched these sessions, so they do not count against it."""
 Risk = Literal["conflicting_tools", "failed_tool", "cut_result"]
 Need = Trait | Literal["prompt_shape", "imported"]
 
@@ -42,7 +44,7 @@ class Prospects(Record):
     @property
     def concerned(self) -> int:
         """The sessions that the change could bear on."""
-        return self.total - sum(cause == "not_reached" for cause in self.excluded.values())
+        return self.total - sum(cause in UNCONCERNED for cause in self.excluded.values())
 
 
 class Estimate(Record):

@@ -32,7 +32,7 @@ Trait = Literal[
 ]
 
 # Why a recording cannot stand for what the agent does.
-Flaw = Literal["unreadable", "provider_error", "interrupted", "redacted", "remote_conversation"]
+Flaw = Literal["unreadable", "provider_error", "interrupted", "redacted", "remote_conversation", "turned_away"]
 
 
 class SessionRef(Record):

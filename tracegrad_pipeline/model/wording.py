@@ -20,6 +20,7 @@ CAUSES = {
     "unfillable": "has a prompt that the baseline matches in more than one way",
     "unreadable": "did not record its inputs and its system prompt whole",
     "provider_error": "died on an error of the model's provider",
+    "turned_away": "was turned away by an input guardrail, before the agent answered",
     "interrupted": "stopped at an interrupt, or resumed from one",
     "redacted": "was recorded through a redactor, so its inputs are not what the model got",
     "remote_conversation": "continued a conversation that is kept at the model's provider",

@@ -1,10 +1,13 @@
 """What is ready for a first verdict, and the command or import for what is not."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from tracegrad_pipeline.model.finding import finding
+from tracegrad_pipeline.model.prospects import UNCONCERNED
 from tracegrad_pipeline.model.wording import CAUSES, import_to_change, word
 from tracegrad_pipeline.onboarding.looking import Found
 from tracegrad_pipeline.ports import VerificationBackend
@@ -43,6 +46,13 @@ def _adapter(root: Path, found: Found) -> Item:
     )
 
 
+def _flaws(found: Found) -> Iterator[Item]:
+    """A few are usual in production. Most of them would have verify refuse."""
+    flaws = Counter(each.flaws[0] for each in found.sample if each.flaws and each.flaws[0] not in UNCONCERNED)
+    for cause, count in flaws.most_common() if flaws.total() * 2 > len(found.sample) else ():
+        yield Item(False, word(finding("sessions_excluded", count=count, total=len(found.sample), cause=cause)))
+
+
 def _evaluator(found: Found, evaluator: str | None, starter: Path | None) -> Item:
     if evaluator:
         return Item(True, f"Evaluator {evaluator} scores the answers.")
@@ -62,6 +72,7 @@ def checklist(
     yield Item(
         True, f"{version.label} has {counted(len(found.session_ids), 'recent session')}. Left out: {found.left_out}."
     )
+    yield from _flaws(found)
     yield from (Item(False, word(each)) for each in agent_problems(version))
     if found.prompt_file:
         yield Item(True, f"Its prompt is in {found.prompt_file.relative_to(root)}.")

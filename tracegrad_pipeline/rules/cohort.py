@@ -9,7 +9,7 @@ from functools import cache
 from tracegrad_pipeline.model.catalog import AgentVersion, Cohort
 from tracegrad_pipeline.model.finding import Finding, finding
 from tracegrad_pipeline.model.options import MAX_COHORT_SIZE, Options
-from tracegrad_pipeline.model.prospects import Exclusion, Need, Prospects, Risk
+from tracegrad_pipeline.model.prospects import UNCONCERNED, Exclusion, Need, Prospects, Risk
 from tracegrad_pipeline.model.session import Trace, whole_prompt
 from tracegrad_pipeline.model.trial import Side
 from tracegrad_pipeline.rules.patterns import CannotFill
@@ -166,19 +166,22 @@ class Assessment:
             or len(usable) - len(at_risk) < needed_sessions(len(baselines), options.min_comparable)
         )
         # A run replays the excluded sessions too, and those must need nothing that the others do not.
-        alike = len(needs) in (0, len(usable)) and not {"not_reached", "no_extension"} & set(excluded.values())
+        alike = len(needs) in (0, len(usable)) and not {*UNCONCERNED, "no_extension"} & set(excluded.values())
         readable = [each for each in baselines if "unreadable" not in each.flaws]
+        uniform = alike and _one_prompt_each(usable)
         return Prospects(
             total=len(baselines),
             excluded=excluded,
             at_risk={
-                session: risk for session, risk in at_risk.items() if risk != "conflicting_tools" or not own_history
+                session: risk
+                for session, risk in at_risk.items()
+                if risk != "conflicting_tools" or (uniform and not own_history)
             },
             needs=needs,
             sent={side: {old: new.sent_hash for old, new in each.items()} for side, each in self._outlines.items()},
             growth={prompt: outline.growth for prompt, outline in self._outlines["candidate"].items()},
             uniform={
-                "candidate": alike and _one_prompt_each(usable),
+                "candidate": uniform,
                 # Other runs share the control, and for them other sessions may be the usable ones.
                 "baseline": alike and _one_prompt_each(usable if self._edits_the_baseline else readable),
             },
@@ -215,9 +218,10 @@ def announcements(prospects: Prospects) -> list[Finding]:
             if risk != "failed_tool" or not prospects.extended
         },
     }
+    in_a_run = prospects.uniform["candidate"] and not prospects.own_history
     return [
         finding(
-            "sessions_at_risk_in_a_run" if code == "sessions_at_risk" and not prospects.own_history else code,
+            "sessions_at_risk_in_a_run" if code == "sessions_at_risk" and in_a_run else code,
             count=count,
             total=prospects.total,
             cause=cause,

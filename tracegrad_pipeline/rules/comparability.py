@@ -21,6 +21,7 @@ _EXCLUDED_AS: dict[Exclusion, DivergenceKind] = {
     "another_prompt": "BASELINE_PROMPT_MISMATCH",
     "unfillable": "BASELINE_PROMPT_MISMATCH",
     "not_reached": "NOT_REACHED",
+    "turned_away": "NOT_REACHED",
     "provider_error": "BASELINE_FAILED",
     "interrupted": "BASELINE_FAILED",
     "unreadable": "OVERRIDE_SCOPE_DIVERGENCE",

@@ -96,7 +96,8 @@ def _cohort_problems(validated: ValidatedCohort, assessment: Assessment, traces:
             finding(each.problem, line=each.line, what=each.what) for each in list(assessment.unfillable.values())[:1]
         ]
         problems += _prompt_advice(validated, traces)
-        if run.edits and not assessment.landed and not assessment.unfillable:
+        # Where the recordings are flawed, that may be why no prompt holds the string.
+        if run.edits and "another_prompt" in prospects.excluded.values() and not assessment.landed:
             problems.append(finding("not_a_prompt", line=run.edits[0].after.line))
     return [each.model_copy(update={"facts": {"file": run.name} | each.facts}) for each in problems]
 
@@ -118,7 +119,8 @@ def _announce(store: Store, validated: ValidatedCohort, trials: Trials, observer
     proposal, expected = validated.proposal, validated.estimate
     notices = [*changes_since(store, proposal), *cohort.announcements(validated.prospects)]
     if expected and expected.replays:
-        paid = sum(len(each.line(side).draws) for each in trials.standings() for side in trials.followers)
+        lines = (each.line(side) for each in trials.standings() for side in trials.followers)
+        paid = sum(not draw.replay.refused for line in lines for draw in line.draws)
         notices += [finding("reused", count=counted(paid, "replay"))] if paid else []
         first = [order for order in plan.first_pass(trials.standings(), trials.policy()) if order.side == "baseline"]
         if first:

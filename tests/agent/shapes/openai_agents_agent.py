@@ -62,7 +62,8 @@ def open_ticket(context):
 
 
 def order_rules(context, agent):
-    return f"{PREAMBLE} You handle orders. Look up the order for {context.context.customer}, on ticket {context.context.ticket}."
+    visit = context.context
+    return f"{PREAMBLE} You handle orders. Look up the order for {visit.customer}, on ticket {visit.ticket}."
 
 
 orders = Agent(

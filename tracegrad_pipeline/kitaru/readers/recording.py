@@ -77,7 +77,11 @@ def _usage(calls: Calls) -> Usage:
 def _conversation_outside_inputs(messages: list[Sent], session: SessionDetailResponse) -> bool:
     said = [message.content for message in messages[:-1] if message.role in ("user", "assistant")]
     continued = any(message.role == "assistant" for message in messages)
-    return continued and any(not holds_text(session.inputs, text) for text in said if isinstance(text, str))
+    # One text holds no conversation, even if the user has said the same before.
+    lacking = isinstance(session.inputs, str) or any(
+        not holds_text(session.inputs, text) for text in said if isinstance(text, str)
+    )
+    return continued and lacking
 
 
 def _traits(reader: Reader, calls: Calls) -> list[Trait]:
@@ -98,9 +102,12 @@ def _flaws(reader: Reader, calls: Calls, stamp: Stamp | None) -> list[Flaw]:
     failed = reader.session.status is SessionStatus.FAILED
     # OpenAI Agents' adapter records no call that failed, so a session that died on its first has none.
     died_in_a_call = failed and (not calls.model_nodes or calls.model_nodes[-1].status is NodeStatus.FAILED)
-    provider_said = failed and (reader.session.error or "").startswith(("InternalServerError", "RateLimitError", "API"))
+    error = (reader.session.error or "") if failed else ""
+    provider_said = error.startswith(("InternalServerError", "RateLimitError", "API"))
+    turned_away = error.startswith("InputGuardrailTripwireTriggered")
     shown: dict[Flaw, object] = {
-        "provider_error": died_in_a_call or provider_said,
+        "provider_error": provider_said or (died_in_a_call and not turned_away and not reader.truncated()),
+        "turned_away": turned_away,
         "unreadable": reader.truncated() or not roots or any(call.prompt_hash is None for call in roots),
         "redacted": stamp and stamp.redacts,
         "remote_conversation": stamp and stamp.remote_conversation,
