@@ -1,8 +1,10 @@
 """LangGraph through the real framework, adapter and worker. Only the model is scripted."""
 
+from dataclasses import replace
+
 import pytest
 
-from testkit.endpoint import Reply, follow_the_question
+from testkit.endpoint import Asked, Reply, follow_the_question
 from testkit.lab import NEW, OLD
 
 ORDER = 'get_order {"order": 1}'
@@ -54,3 +56,38 @@ def test_a_hosted_tool_stops_the_replay_before_the_first_model_call(lab):
     lab.install("langgraph_agent", "hosted").record("1: hello").edit()
     assert "web_search" in lab.verify(code=3)["reason"]
     assert (lab.endpoint.requests, lab.effects) == ([], [])
+
+
+def test_a_ready_made_agent_with_a_fixed_prompt_takes_one_experiment_run(lab):
+    lab.install("langgraph_agent", "ready-made").record(f"1: {ORDER}").edit()
+    assert lab.verify()["experiment_run_id"]
+    assert lab.outcomes == ["improved"]
+    lab.assert_faithful()
+
+
+def test_a_handoff_passes_on_the_replays_own_conversation(lab):
+    def saying(words):
+        return lambda asked: replace(reply := follow_the_question(asked), text=reply.text or words)
+
+    lab.endpoint.script = saying("One moment.")
+    lab.install("langgraph_agent", "handoff").record(f"1: {ORDER}; transfer {{}}; {ORDER}").edit()
+    lab.endpoint.script = saying("Hold on.")
+    lab.verify()
+    assert lab.outcomes == ["improved"]
+    lab.assert_faithful((OLD, NEW), ("One moment.", "Hold on."))
+
+
+def test_a_node_that_answers_tool_calls_with_its_own_code_is_replaced_or_must_be_declared(lab):
+    questions = ['1: refund {"order": 1}; count {}; done {}', "2: +erase {}", '3: -refund {"order": 1}; done {}']
+    lab.install("langgraph_by_hand").record(*questions).edit()
+    assert "the node tally answers tool calls with its own code" in lab.verify(code=3)["reason"]
+    assert (lab.endpoint.requests, lab.effects) == ([], [])
+
+    lab.edit(NEW, OLD)
+    lab.edit("def tally", "from tracegrad_agent import safe_in_replay\n@safe_in_replay\ndef tally")
+    lab.git("commit", "-am", "Declare the node")
+    lab.edit()
+    lab.verify()
+    assert lab.outcomes == ["improved", "TOOL_HISTORY_MISS: erase() was never recorded in this session", "improved"]
+    # The third goes another way than it did, and both of its nodes still get the recorded customer.
+    lab.assert_faithful(only=lambda request: "receipt" not in str(request) or questions[0] in Asked(request).said)

@@ -218,7 +218,7 @@ def test_a_session_that_failed_before_any_model_call_is_left_out_for_its_true_ca
 def test_an_agent_with_a_similar_prompt_is_not_taken_for_an_older_version_of_the_edited_one():
     faq, seats, older = (f"You are the {each} agent. Follow the routine." for each in ("FAQ", "seat", "old FAQ"))
     both = records.trace("both", faq, model_calls=[records.model_call(faq), records.model_call(seats, root=False)])
-    baselines = both, records.trace("seats", seats), records.trace("older", older)
+    baselines = both, records.trace("seats", f"{seats} Now."), records.trace("older", older)
     prospects = prospects_of(*baselines, baseline=faq, candidate=f"{faq} Cite it.")
     assert prospects.excluded == {"seats": "not_reached", "older": "another_prompt"}
 

@@ -29,6 +29,7 @@ Trait = Literal[
     "conversation",
     "media",
     "rich_result",
+    "ordered_inputs",
 ]
 
 # Why a recording cannot stand for what the agent does.
@@ -134,6 +135,10 @@ class Trace(StoredRecord):
     messages: list[Message] = []
     """The distinct messages that the model calls were sent, other than prompts, tool results and their answers."""
     offered_tools: dict[str, list[str]] | None = None
+    steps: dict[str, str | None] = {}
+    """A graph's nodes that answered tool calls with their own code. One that did no more has the key that it wrote."""
+    signals: list[str] = []
+    """The tools that a graph's models called and that nothing answered."""
     system_prompt_hash: str | None = None
     """The first root call's, untrimmed, as a prompt file's is."""
     traits: list[Trait] = []
@@ -222,6 +227,14 @@ def result_hash(result: JsonValue) -> str:
 
 def whole_prompt(parts: Iterable[str]) -> str:
     return "\n\n".join(parts)
+
+
+def all_steps(found: Iterable[tuple[str, str | None]]) -> dict[str, str | None]:
+    """A step has a key only if it always wrote that one and did nothing else."""
+    steps: dict[str, str | None] = {}
+    for name, key in found:
+        steps[name] = key if steps.get(name, key) == key else None
+    return dict(sorted(steps.items()))
 
 
 def known_total(values: Iterable[Number | None]) -> Number | None:

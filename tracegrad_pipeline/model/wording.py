@@ -36,6 +36,7 @@ CAUSES = {
     "conversation": "continued a conversation that its inputs do not hold",
     "media": "has an image, a file or a cache point in the user's message",
     "rich_result": "has a tool result that history would not show to the model as it was",
+    "ordered_inputs": "has inputs whose keys Kitaru's adapter would give in another order",
     "prompt_shape": "has a prompt in several parts, agents or versions, which one override cannot replace",
     "imported": "was imported, in a format that Kitaru's adapter cannot replay",
 }

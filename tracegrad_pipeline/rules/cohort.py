@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from tracegrad_pipeline.model.catalog import AgentVersion, Cohort
 from tracegrad_pipeline.model.finding import Finding, finding
@@ -20,7 +20,7 @@ from tracegrad_pipeline.text import listing, resemblance, trimmed_hash
 EXTENDED_FRAMEWORKS = ("pydantic_ai", "langgraph", "openai-agents")
 # If one session shows these, any other may come to them, and Kitaru's own adapter would run a tool or do nothing.
 _OF_THE_AGENT: tuple[Need, ...] = ("output_function", "whole_graph", "no_history", "nested_tools")
-_OF_A_SESSION: tuple[Need, ...] = ("conversation", "media", "rich_result")
+_OF_A_SESSION: tuple[Need, ...] = ("conversation", "media", "rich_result", "ordered_inputs")
 
 
 @dataclass(frozen=True)
@@ -103,18 +103,28 @@ class Assessment:
         self._shared_need = next((need for need in _OF_THE_AGENT if need in shown), None)
         self._uses_instructions = "instructions" in shown
         self._may_be_another_version = cache(self._resembles_an_edit)
-        # Agents' prompts can be much alike. One that ran beside the edited prompt is not an older version of it.
-        sessions = (distinct_prompts([each]) for each in baselines)
-        self._beside_an_edit = {prompt for prompts in sessions if self._lands_in(prompts) for prompt in prompts}
 
     def _lands_in(self, prompts: Sequence[str]) -> bool:
         outlines = self._outlines["candidate"]
         return any(prompt in outlines and outlines[prompt].landed for prompt in prompts)
 
+    @cached_property
+    def _known_agents(self) -> list[tuple[str, bool]]:
+        """A prompt of each agent in the sessions that the edit reaches, and whether it is the edited one."""
+        reached = (each for each in self._baselines if self._lands_in(distinct_prompts([each])))
+        calls = ((call.speaker, call.prompt_hash) for each in reached for call in each.model_calls if call.prompt_hash)
+        prompts = {(speaker, self._lands_in([prompt])): prompt for speaker, prompt in calls}
+        return [(whole_prompt(self._parts(prompt)), edited) for (_, edited), prompt in prompts.items()]
+
     def _resembles_an_edit(self, prompt: str) -> bool:
         text = whole_prompt(self._parts(prompt))
-        alike = any(resemblance(str(edit.before), text) >= 0.6 for edit in self._edits)
-        return alike and prompt not in self._beside_an_edit
+        if not any(resemblance(str(edit.before), text) >= 0.6 for edit in self._edits):
+            return False
+        # Agents' prompts can be much alike. This one is no older version if it is closest to another agent's.
+        _, edited = max(
+            (resemblance(other, text) + resemblance(text, other), edited) for other, edited in self._known_agents
+        )
+        return edited
 
     def _exclusion(self, baseline: Trace) -> Exclusion | None:
         prompts = distinct_prompts([baseline])

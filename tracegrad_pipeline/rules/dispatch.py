@@ -11,7 +11,7 @@ from pydantic import JsonValue
 
 from tracegrad_pipeline.model.change import Edit, Text
 from tracegrad_pipeline.model.prospects import Prospects
-from tracegrad_pipeline.model.session import RecordedCall, Recording, ToolCall, Trace
+from tracegrad_pipeline.model.session import RecordedCall, Recording, ToolCall, Trace, all_steps
 from tracegrad_pipeline.model.trial import Dispatch, Side
 from tracegrad_pipeline.records import digest
 from tracegrad_pipeline.rules.cohort import EXTENDED_FRAMEWORKS
@@ -88,6 +88,13 @@ class Dispatcher:
                 rewrites.append({"versions": [version for version in literals.values() if version], "wanted": wanted})
         return rewrites
 
+    @cached_property
+    def _graph(self) -> dict[str, JsonValue]:
+        """What any session shows of the graph, another's replay may come to."""
+        steps = all_steps(step for trace in self.usable for step in trace.steps.items())
+        signals = sorted({name for trace in self.usable for name in trace.signals})
+        return {"steps": dict(steps), "signals": list(signals)} if steps or signals else {}
+
     def _brief(self, traces: Sequence[Trace], *, each_call: bool) -> dict[str, JsonValue]:
         change = self.rewriter.change
         # Another agent version's prompts are part of what is tried.
@@ -106,6 +113,7 @@ class Dispatcher:
                 sorted(lines - {line for parts in sent.values() for part in parts for line in part.splitlines()})
             ),
             **prompts_for([] if change.agent_version_id else traces, sent, each_call=each_call),
+            **self._graph,
         }
 
     def _override(self, trace: Trace) -> str | None:

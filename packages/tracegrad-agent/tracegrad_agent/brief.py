@@ -41,6 +41,10 @@ class Brief:
     """The user's message, in place of the one in the inputs."""
     calls: list[dict[str, Json]] | None = None
     """The session's own tool calls with their results. Without them, Kitaru's history is asked."""
+    steps: dict[str, str | None] = field(default_factory=dict)
+    """A graph's nodes that answered tool calls with their own code. One that did no more has the key that it wrote."""
+    signals: list[str] = field(default_factory=list)
+    """The tools that a graph's models called and that nothing answered, such as one that marks the end."""
     rules: dict[str, dict[str, Json]] = field(default_factory=dict)
     """The [tools.NAME] tables."""
 

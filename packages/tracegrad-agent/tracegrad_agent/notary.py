@@ -1,5 +1,6 @@
 """Adding to what Kitaru's adapter records, on its way to the server: the stamp, and what we know of a node."""
 
+import asyncio
 from collections.abc import Iterable, Mapping
 from typing import Any
 from uuid import UUID
@@ -20,6 +21,9 @@ class Notary:
         """tracegrad reads it as proof that the session ran through this package."""
         self.holds_spans = False
         """Send a graph's spans with its calls, and not in two requests each, which is most of a replay's load."""
+        self.loop: asyncio.AbstractEventLoop | None = None
+        """The client's, where nodes may come from others. Those wait for its next batch."""
+        self._sending = asyncio.Lock()
         self._notes: dict[str, tuple[Mapping[str, Json], str | None]] = {}
         self._waiting: list[SessionNodeCreateRequest] = []
         sessions: Any = client.sessions
@@ -45,16 +49,16 @@ class Notary:
         return node.model_copy(update={"attributes": {**(node.attributes or {}), **attributes}} | failure)
 
     async def _noted(self, session_id: UUID, batch: SessionNodeBatchRequest) -> None:
-        if self.holds_spans and all(
-            node.node_type is NodeType.SPAN and node.parent_external_id for node in batch.nodes
-        ):
-            self._waiting += batch.nodes
+        self._waiting += batch.nodes
+        spans = all(node.node_type is NodeType.SPAN and node.parent_external_id for node in batch.nodes)
+        if (self.holds_spans and spans) or self.loop not in (None, asyncio.get_running_loop()):
             return
-        waiting = [self._waiting.pop(0) for _ in range(len(self._waiting))]
-        # A span keeps its first place, ahead of its children, and its latest state.
-        nodes = list({node.external_id: self._amended(node) for node in [*waiting, *batch.nodes]}.values())
-        for start in range(0, len(nodes), _BATCH):
-            await self._ingest(session_id, SessionNodeBatchRequest(nodes=nodes[start : start + _BATCH]))
+        async with self._sending:
+            waiting = [self._waiting.pop(0) for _ in range(len(self._waiting))]
+            # A span keeps its first place, ahead of its children, and its latest state.
+            nodes = list({node.external_id: self._amended(node) for node in waiting}.values())
+            for start in range(0, len(nodes), _BATCH):
+                await self._ingest(session_id, SessionNodeBatchRequest(nodes=nodes[start : start + _BATCH]))
 
     async def _stamped(self, session_id: UUID, request: SessionUpdateRequest) -> Any:
         metadata = {**(request.metadata or {}), "tracegrad_agent": self.stamp}

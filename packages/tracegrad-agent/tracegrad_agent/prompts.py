@@ -67,6 +67,7 @@ class Prompts:
         self._calls: Counter[tuple[str, str | None]] = Counter()
         self._turns: Counter[str] = Counter()
         self._latest: dict[str, tuple[list[str], list[str]]] = {}
+        self._rendered: dict[tuple[str, ...], list[str]] = {}
         self._first_speaker: str | None = None
 
     def edited(self, live: Sequence[str]) -> list[str]:
@@ -101,10 +102,12 @@ class Prompts:
             self._calls[key] += 1
         elif latest and latest[0] == timeless:
             chosen = latest[1]
-        elif latest is None and not self._quoting:
+        elif self._rendered.get(tuple(timeless)) == recorded or (latest is None and not self._quoting):
+            # In the first case, two nodes share one prompt, now as in the recording.
             chosen = recorded
         else:
             edited = self.edited(live)
             chosen = list(map(_at_the_recorded_time, edited, recorded)) if len(edited) == len(recorded) else edited
         self._latest[speaker] = timeless, chosen
+        self._rendered[tuple(timeless)] = chosen
         return chosen

@@ -9,7 +9,7 @@ _MARK = "__tracegrad_safe_in_replay__"
 
 
 def safe_in_replay(function: Function) -> Function:
-    """Declare that an output function, an output validator or an `on_handoff` callback changes nothing outside."""
+    """Declare that an output function, a validator, an `on_handoff` or a graph's node changes nothing outside."""
     setattr(function, _MARK, True)
     return function
 

@@ -5,14 +5,15 @@ from pathlib import Path
 from langchain.agents import create_agent
 from langchain.agents.middleware import before_agent, dynamic_prompt, wrap_tool_call
 from langchain_core.documents import Document
-from langchain_core.messages import HumanMessage, SystemMessage
+from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_store
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
 from langgraph.store.memory import InMemoryStore
+from langgraph.types import Command
 from world import IDENTITY, QUESTIONS, SHAPE, act, customer, now
 
 from tracegrad_agent.langgraph import KitaruGraphRunner
@@ -39,6 +40,13 @@ def flaky() -> str:
 def find(query: str) -> list[Document]:
     """Search the manual."""
     return [Document(f"page {act('find')}")]
+
+
+@tool
+def transfer(runtime: ToolRuntime) -> Command:
+    """Hand the conversation over."""
+    done = ToolMessage(f"transfer {act('transfer')}", tool_call_id=runtime.tool_call_id)
+    return Command(goto="orders", graph=Command.PARENT, update={"messages": [*runtime.state["messages"], done]})
 
 
 class Threads(InMemorySaver):
@@ -113,6 +121,13 @@ def screen(state, runtime):
 if SHAPE == "agent":
     made = {"model": model, "tools": [get_order], "middleware": [screen, rendered, audited], "checkpointer": Threads()}
     runner = KitaruGraphRunner.from_agent_factory(create_agent, factory_kwargs=made, **IDENTITY)
+elif SHAPE == "ready-made":
+    runner = KitaruGraphRunner(create_agent(model, [get_order], system_prompt=RULES), **IDENTITY)
+elif SHAPE == "handoff":
+    desk = create_agent(model, [get_order, transfer], system_prompt="You are the front desk.")
+    graph = StateGraph(MessagesState).add_node("desk", desk).add_edge(START, "desk")
+    graph.add_node("orders", create_agent(model, [get_order], system_prompt=RULES))
+    runner = KitaruGraphRunner(graph.compile(), **IDENTITY)
 elif SHAPE == "steps":
     runner = KitaruGraphRunner(
         StateGraph(MessagesState).add_node(research).add_edge(START, "research").compile(), **IDENTITY
@@ -134,7 +149,7 @@ async def main():
     for question in QUESTIONS:
         thread += "again" not in question
         given = {"messages": [HumanMessage(question)]}, {"configurable": {"thread_id": str(thread)}}
-        runner.invoke(*given) if SHAPE == "agent" else await runner.ainvoke(*given)
+        runner.invoke(*given) if SHAPE in ("agent", "handoff") else await runner.ainvoke(*given)
         act("mail_the_answer")
 
 

@@ -186,6 +186,12 @@ class Reader:
     def flaws(self) -> set[Flaw]:
         return set()
 
+    def steps(self) -> dict[str, str | None]:
+        return {}
+
+    def signals(self) -> list[str]:
+        return []
+
     def offered_tools(self, node: Node) -> dict[str, list[str]] | None:
         return None
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from kitaru.api_models.v1.session import SessionDetailResponse, SessionOrigin, SessionStatus
 from kitaru.api_models.v1.session_node import NodeStatus, NodeType
 from kitaru.api_models.v1.session_node import SessionNodeResponse as Node
 from pydantic import JsonValue
@@ -21,11 +22,13 @@ from tracegrad_pipeline.kitaru.readers.generic import (
     objects,
     text_of,
 )
-from tracegrad_pipeline.model.session import Flaw, Trait, result_hash
+from tracegrad_pipeline.kitaru.readers.langgraph_steps import Answered, calls_without_a_tool
+from tracegrad_pipeline.model.session import Flaw, Trait, all_steps, result_hash
 
 _CUT = "__kitaru_capture__"
 _TYPE = "__kitaru_langgraph_type__"
 _ENVELOPE = "kitaru.langgraph.tool_result.v1"
+_IN_CODE = "answered_in_code"
 _AGENT_SPANS = ("model", "tools")
 _ROLES = {"human": "user", "ai": "assistant"}
 # The adapter's own marker, and the usual ones of people's redactors.
@@ -79,8 +82,41 @@ def _tool_message(node: Node) -> dict[str, JsonValue]:
     return fields(node.outputs["payload"]) if fields(node.outputs).get("kind") == "tool_message" else {}
 
 
+def _envelope(message: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    return {
+        "schema": _ENVELOPE,
+        "kind": "tool_message",
+        "replayable": True,
+        "payload": {_TYPE: "tool_message", **message},
+    }
+
+
+def _as_a_tool_node(step: Node, answered: Answered) -> Node:
+    call, result = answered.call, answered.result
+    message = {"content": result["content"], "status": result.get("status", "success"), "tool_call_id": call.call_id}
+    about = {"node_type": NodeType.TOOL_CALL, "name": call.name, "tool_name": call.name, "attributes": {_IN_CODE: True}}
+    place = {"external_id": call.call_id, "parent_external_id": step.external_id}
+    return step.model_copy(update=about | place | {"inputs": call.arguments, "outputs": _envelope(message)})
+
+
 class LangGraphReader(Reader):
     tells_messages_apart = True
+
+    def __init__(self, session: SessionDetailResponse, nodes: list[Node]) -> None:
+        super().__init__(session, nodes)
+        # In a replay, tracegrad-agent lets such a node run only if it is declared safe.
+        askers = [] if session.origin is SessionOrigin.REPLAY else self.of_type(NodeType.LLM_CALL)
+        self._answered = list(calls_without_a_tool(self, [node for node in askers if not self._in_tool(node)]))
+        if made := [_as_a_tool_node(each.step, each) for each in self._answered if each.step and each.key]:
+            super().__init__(session, [*nodes, *made])
+
+    def steps(self) -> dict[str, str | None]:
+        return all_steps((each.step.name, each.key) for each in self._answered if each.step)
+
+    def signals(self) -> list[str]:
+        # A session that failed may have died in the very node that answers the call.
+        finished = self.session.status is SessionStatus.COMPLETED
+        return sorted({each.call.name for each in self._answered if each.step is None and finished})
 
     @cached_property
     def _tools_that_ran(self) -> list[Node]:
@@ -193,29 +229,28 @@ class LangGraphReader(Reader):
         return Result(shown if message else _without_call_ids(envelope.get("payload")), whole)
 
     def is_rich(self, node: Node, seen: Sent | None) -> bool:
-        message = _tool_message(node)
-        return bool(seen and message and result_hash(seen.content) != result_hash(message.get("content")))
+        message, payload = _tool_message(node), fields(node.outputs).get("payload")
+        changed = seen and message and result_hash(seen.content) != result_hash(message.get("content"))
+        # A handoff's result holds the conversation.
+        return bool(changed or _IN_CODE in fields(node.attributes) or any(_tool_calls_by_message(payload)))
 
     def answer_for(self, node: Node, seen: Sent | None) -> tuple[JsonValue, dict[str, JsonValue]]:
         failed = node.status is not NodeStatus.COMPLETED
         if seen is None or not (failed or _tool_message(node)):
             return node.outputs, {}
-        shown = {_TYPE: "tool_message", "content": seen.content, "status": "error" if seen.failed else "success"}
-        envelope: dict[str, JsonValue] = {
-            "schema": _ENVELOPE,
-            "kind": "tool_message",
-            "replayable": True,
-            **fields(node.outputs),
-        }
-        return {**envelope, "payload": {**_tool_message(node), **shown}}, {"handled": failed}
+        shown = _envelope(
+            _tool_message(node) | {"content": seen.content, "status": "error" if seen.failed else "success"}
+        )
+        return shown | fields(node.outputs) | {"payload": shown["payload"]}, {"handled": failed}
 
     def traits(self, calls: list[Node]) -> set[Trait]:
         state, given = fields(self._starting_state), fields(self.session.inputs)
         earlier = objects(state.get("messages"))[:-1]
         texts = [text for message in earlier if (text := text_of(message.get("content")))]
         shown: dict[Trait, object] = {
-            "whole_graph": self._hand_built_speaker is not None,
+            "whole_graph": self._hand_built_speaker is not None or self.steps(),
             "conversation": any(not holds_text(given, text) for text in texts),
+            "ordered_inputs": self.stamped("key_order"),
         }
         return {trait for trait, found in shown.items() if found}
 
@@ -232,9 +267,8 @@ class LangGraphReader(Reader):
 
     def opening(self, first_call: Node) -> JsonValue:
         thread = fields(fields(self.nodes[0].attributes).get("execution")).get("thread_id")
-        return (
-            {"state": self._starting_state} if thread is not None and isinstance(self._starting_state, dict) else None
-        )
+        state = self._starting_state if thread is not None and isinstance(self._starting_state, dict) else None
+        return {"state": state, "key_order": self.stamped("key_order")}
 
     def output(self) -> JsonValue:
         state = fields(self.session.outputs)

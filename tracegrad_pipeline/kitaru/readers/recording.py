@@ -153,6 +153,8 @@ def read_recording(full: SessionWithNodesResponse) -> Recording:
         tool_calls=sorted(tool_calls, key=lambda call: call.turn),
         messages=list(calls.messages.values()),
         offered_tools=(stamp and stamp.tools) or (reader.offered_tools(roots[0][0]) if roots else None),
+        steps=reader.steps(),
+        signals=reader.signals(),
         system_prompt_hash=prompt_hash(system_prompt) if system_prompt else None,
         traits=_traits(reader, calls),
         flaws=_flaws(reader, calls, stamp),

@@ -5,6 +5,7 @@ from typing import Any
 from langchain_core.messages import HumanMessage, convert_to_messages, messages_from_dict
 
 from tracegrad_agent.brief import Json
+from tracegrad_agent.key_order import in_order, key_order
 from tracegrad_agent.replay import Replay
 
 _MESSAGE_TYPES = ("human", "ai", "system", "tool")
@@ -21,6 +22,15 @@ def revived(value: Json) -> Any:
     return {name: revived(item) for name, item in value.items()}
 
 
+def field_of(state: object, name: str) -> Any:
+    return state.get(name) if isinstance(state, dict) else getattr(state, name, None)
+
+
+def order_of_inputs(given: Json) -> list[list[str]]:
+    """A node may put any of them into a prompt or a schema. The order within a message shapes nothing."""
+    return key_order([value for name, value in given.items() if name != "messages"] if isinstance(given, dict) else [])
+
+
 def _imported(last_turn: Json, earlier: list[Json]) -> Json:
     state = last_turn if isinstance(last_turn, dict) else {"messages": [{"role": "user", "content": last_turn}]}
     # A turn that holds several messages has brought its own history.
@@ -29,9 +39,10 @@ def _imported(last_turn: Json, earlier: list[Json]) -> Json:
 
 def starting_input(recorded: Json, replay: Replay) -> Any:
     last_turn = replay.opening("imported")
-    state = revived(
+    given = (
         replay.opening("state") or recorded if last_turn is None else _imported(last_turn, replay.opening("earlier"))
     )
+    state = revived(in_order(given, replay.opening("key_order") or []))
     if replay.override.prompt and isinstance(state, dict) and "messages" in state:
         messages = convert_to_messages(
             state["messages"] if isinstance(state["messages"], list) else [state["messages"]]

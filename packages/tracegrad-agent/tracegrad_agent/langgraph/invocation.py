@@ -19,6 +19,16 @@ from tracegrad_agent.key_order import key_order
 from tracegrad_agent.notary import Notary
 from tracegrad_agent.replay import Replay
 
+MAIN_STEP = "model"
+"""The node in which `create_agent` calls its model."""
+
+
+def answer_of(response: LLMResult) -> AIMessage:
+    first = response.generations[0][0] if response.generations and response.generations[0] else None
+    return (
+        first.message if isinstance(first, ChatGeneration) and isinstance(first.message, AIMessage) else AIMessage("")
+    )
+
 
 def function_of(tool: object) -> tuple[str, Mapping[str, Json]] | None:
     """The name and the schema of a function tool, as OpenAI and Anthropic are sent them."""
@@ -41,10 +51,8 @@ class Listener(BaseCallbackHandler):
         self._notary.offered(filter(None, map(function_of, tools)))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        first = response.generations[0][0] if response.generations and response.generations[0] else None
-        message = first.message if isinstance(first, ChatGeneration) else AIMessage("")
-        calls = message.tool_calls if isinstance(message, AIMessage) else []
-        if calls:
+        message = answer_of(response)
+        if calls := message.tool_calls:
             self._notary.note(str(run_id), {"tool_calls": capture_value(calls, self._policy).value})
         self.said.append(
             digest(sorted(digest([call["name"], call["args"]]) for call in calls) or str(message.text), 16)
@@ -63,6 +71,8 @@ class Invocation:
         self.replay, self.recorder, self.notary, self.listener = replay, recorder, notary, listener
         self.replaced: list[str | None] | list[str] = []
         """The models that the one being tried stands in for. A helper with another model keeps it."""
+        self.overrides = False
+        """The graph was wrapped ready-made, so it lacks the middleware that would put in an override's prompt."""
         bridge: Any = recorder.sync_bridge
         self._loop: asyncio.AbstractEventLoop = bridge._loop if bridge else asyncio.get_running_loop()
 

@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import ensure_config
 
 from tracegrad_agent.brief import Json
-from tracegrad_agent.langgraph.invocation import Invocation, function_of
+from tracegrad_agent.langgraph.invocation import MAIN_STEP, Invocation, function_of
 from tracegrad_agent.safety import hosted
 
 Options = dict[str, Any]
@@ -34,7 +34,7 @@ def _prompt_positions(messages: Sequence[BaseMessage], speaker: str, state: Json
     if system := [at for at, message in enumerate(messages) if isinstance(message, SystemMessage)]:
         return system
     first = messages[0]
-    written = isinstance(first, HumanMessage) and isinstance(first.content, str) and speaker != "model"
+    written = isinstance(first, HumanMessage) and isinstance(first.content, str) and speaker != MAIN_STEP
     return [0] if written and not _holds(state, str(first.content)) else []
 
 
@@ -52,6 +52,8 @@ def _with_prompt(messages: Sequence[BaseMessage], speaker: str | None, invocatio
     ]
     if speaker is None:
         parts = replay.prompts.edited(live) if replay.prompts else live
+    elif invocation.overrides and speaker == MAIN_STEP and replay.override.system_prompt:
+        parts = [replay.override.system_prompt, *live[1:]]
     else:
         parts = replay.prompt(speaker, live, invocation.listener.said)
     if len(parts) != len(live):

@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any
 import kitaru_langgraph
 from kitaru_langgraph.agent import InputT, OutputT
 from kitaru_langgraph.recording import InvocationRecorder
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 
-from tracegrad_agent.langgraph.inputs import starting_input
-from tracegrad_agent.langgraph.invocation import Invocation, Listener
+from tracegrad_agent.langgraph.inputs import order_of_inputs, starting_input
+from tracegrad_agent.langgraph.invocation import MAIN_STEP, Invocation, Listener
 from tracegrad_agent.langgraph.memory import keep_memory_apart
 from tracegrad_agent.langgraph.models import intercept_models
+from tracegrad_agent.langgraph.steps import Gate
+from tracegrad_agent.langgraph.threads import record_from_any_thread
 from tracegrad_agent.langgraph.tools import intercept_tools
 from tracegrad_agent.notary import Notary
 from tracegrad_agent.replay import Replay, in_a_replay, is_nested, the_run
@@ -49,7 +52,7 @@ class KitaruGraphRunner(kitaru_langgraph.KitaruGraphRunner[InputT, OutputT]):
 
     def _preflight(self, recorder: InvocationRecorder) -> None:
         replay = Replay.begin(recorder.replay, prompts_quote_answers=True)
-        if replay is None or (replay.override.system_prompt and self._middleware is None):
+        if replay is None or (replay.override.system_prompt and MAIN_STEP not in getattr(self.graph, "nodes", ())):
             # Without a brief, nothing says which node of a hand-built graph an override is meant for.
             return super()._preflight(recorder)
         recorder.effective_input = starting_input(recorder.effective_input, replay)
@@ -63,8 +66,15 @@ class KitaruGraphRunner(kitaru_langgraph.KitaruGraphRunner[InputT, OutputT]):
         notary = Notary(recorder.client)
         notary.stamp["redacts"] = recorder.policy.redactor is not None
         listener = Listener(notary, recorder.policy)
+        callbacks: list[BaseCallbackHandler] = [listener]
+        if bridge is None:
+            record_from_any_thread(recorder, notary)
+        if order := order_of_inputs(recorder.captured_input):
+            notary.stamp["key_order"] = order
         if Replay.current:
             notary.holds_spans = Replay.current.guarded
             Invocation.current = Invocation(Replay.current, recorder, notary, listener)
+            Invocation.current.overrides = self._middleware is None
+            callbacks += [Gate(self.graph, Replay.current)] if Replay.current.guarded else []
         # Ahead of Kitaru's callback, which may send a node as soon as it ends.
-        return super()._merge_config(merge_configs(config, {"callbacks": [listener]}), recorder, bridge=bridge)
+        return super()._merge_config(merge_configs(config, {"callbacks": callbacks}), recorder, bridge=bridge)

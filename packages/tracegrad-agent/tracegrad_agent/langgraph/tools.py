@@ -14,7 +14,7 @@ from kitaru_langgraph import ToolPolicyMissError
 from kitaru_langgraph.capture import capture_value
 from kitaru_langgraph.codec import TOOL_OUTCOME_SCHEMA, decode_tool_outcome, encode_tool_outcome
 from kitaru_langgraph.recording import ROOT_EXTERNAL_ID
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
@@ -22,7 +22,7 @@ from pydantic import TypeAdapter
 
 from tracegrad_agent.brief import Json
 from tracegrad_agent.history import Answer, Call, RecordedFailure
-from tracegrad_agent.langgraph.inputs import revived
+from tracegrad_agent.langgraph.inputs import field_of, revived
 from tracegrad_agent.langgraph.invocation import Invocation
 from tracegrad_agent.replay import is_guarded, stray
 
@@ -43,25 +43,34 @@ def _as_returned(value: Json, tool: BaseTool | None) -> Any:
 
 
 @dataclass(frozen=True)
-class _Request:
+class Request:
     invocation: Invocation
     tool: BaseTool | None
     name: str
     given: Json
     call_id: str | None
+    state: object
 
     @classmethod
-    def of(cls, tool: BaseTool | None, name: str, given: object, call_id: str | None) -> "_Request":
+    def of(
+        cls, tool: BaseTool | None, name: str, given: object, call_id: str | None, state: object = None
+    ) -> "Request":
         invocation = Invocation.current
         if invocation is None:
             raise stray(name)
-        return cls(invocation, tool, name, capture_value(given, invocation.recorder.policy).value, call_id)
+        return cls(invocation, tool, name, capture_value(given, invocation.recorder.policy).value, call_id, state)
 
     @property
     def call(self) -> Call:
         return Call(
             self.name, self.given if isinstance(self.given, dict) else {"input": self.given}, schema=_schema(self.tool)
         )
+
+    def _with_live_messages(self, name: str, recorded: Any) -> Any:
+        """A handoff passes on the conversation, and that must be the replay's own, with its answers and its ids."""
+        items, live = recorded if isinstance(recorded, list) else [], field_of(self.state, name)
+        asked = [at for at, each in enumerate(items) if isinstance(each, AIMessage) and each.tool_calls]
+        return [*live, *items[asked[-1] + 1 :]] if asked and live else recorded
 
     def _outcome(self, answer: Answer) -> Any:
         result = answer.result
@@ -72,9 +81,10 @@ class _Request:
             return ToolMessage(content, name=self.name, tool_call_id=self.call_id)
         outcome = decode_tool_outcome(result, tool_call_id=self.call_id or "", tool_name=self.name)
         if isinstance(outcome, Command):
-            return Command(
-                graph=outcome.graph, update=revived(outcome.update), resume=outcome.resume, goto=outcome.goto
-            )
+            update = revived(outcome.update)
+            if isinstance(update, dict):
+                update = {name: self._with_live_messages(name, value) for name, value in update.items()}
+            return Command(graph=outcome.graph, update=update, resume=outcome.resume, goto=outcome.goto)
         # A message that is served twice must not take the place of its first copy in the state.
         return outcome.model_copy(update={"id": None}) if self.call_id else outcome.content
 
@@ -89,7 +99,7 @@ class _Request:
             attempts.pop(self.call_id or "", None)  # Or Kitaru would record it again, as answered by middleware.
         shown = (
             encode_tool_outcome(outcome, policy=recorder.policy)
-            if isinstance(outcome, ToolMessage | Command)
+            if isinstance(outcome, ToolMessage)
             else answer and answer.result
         )
         self.invocation.notary.add(
@@ -112,15 +122,18 @@ class _Request:
             raise RecordedFailure(error) if answer else ToolPolicyMissError(error)
         return outcome
 
+    def answer(self) -> Any:
+        return self.settle(self.invocation.look_up(self.call))
 
-def _of_a_node(node: ToolNode, call: Any, *_: Any, **__: Any) -> _Request:
+
+def _of_a_node(node: ToolNode, call: Any, input_type: str, tool_runtime: Any) -> Request:
     # Above the node's middleware, which may act on the world too. The recording has what the model was shown.
-    return _Request.of(node.tools_by_name.get(call["name"]), call["name"], call["args"], call["id"])
+    return Request.of(node.tools_by_name.get(call["name"]), call["name"], call["args"], call["id"], tool_runtime.state)
 
 
-def _of_a_tool(tool: BaseTool, tool_input: Any, *_: Any, tool_call_id: str | None = None, **__: Any) -> _Request:
+def _of_a_tool(tool: BaseTool, tool_input: Any, *_: Any, tool_call_id: str | None = None, **__: Any) -> Request:
     given = tool._filter_injected_args(tool_input) if isinstance(tool_input, dict) else tool_input
-    return _Request.of(tool, tool.name, given, tool_call_id)
+    return Request.of(tool, tool.name, given, tool_call_id)
 
 
 def _intercept(owner: type, blocking: str, awaitable: str, request_of: Any) -> None:
@@ -129,8 +142,7 @@ def _intercept(owner: type, blocking: str, awaitable: str, request_of: Any) -> N
     def answer(*args: Any, **kwargs: Any) -> Any:
         if not is_guarded():
             return run(*args, **kwargs)
-        request = request_of(*args, **kwargs)
-        return request.settle(request.invocation.look_up(request.call))
+        return request_of(*args, **kwargs).answer()
 
     async def await_answer(*args: Any, **kwargs: Any) -> Any:
         if not is_guarded():
