@@ -41,6 +41,7 @@ class Lab(ExitStack):
     def install(self, name, shape=""):
         shutil.copy(AGENTS / f"{name}.py", self.source)
         shutil.copy(AGENTS / "world.py", self.project.root)
+        (self.project.root / "world.log").touch()
         self.git("init", "-b", "main")
         self.git("add", "agent.py")
         self.git("commit", "-m", "The agent")

@@ -33,7 +33,9 @@ Trait = Literal[
 ]
 
 # Why a recording cannot stand for what the agent does.
-Flaw = Literal["unreadable", "provider_error", "interrupted", "redacted", "remote_conversation", "turned_away"]
+Flaw = Literal[
+    "unreadable", "beyond_an_import", "provider_error", "interrupted", "redacted", "remote_conversation", "turned_away"
+]
 
 
 class SessionRef(Record):
@@ -222,7 +224,7 @@ def parsed(value: JsonValue) -> JsonValue:
 
 def result_hash(result: JsonValue) -> str:
     """Equal for results that a model is shown alike, whether an adapter kept the value or its JSON text."""
-    return digest(parsed(result), 16)
+    return digest(json.dumps(result) if isinstance(result, int | float) else parsed(result), 16)
 
 
 def whole_prompt(parts: Iterable[str]) -> str:

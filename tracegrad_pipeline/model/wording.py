@@ -19,6 +19,7 @@ CAUSES = {
     "not_reached": "never reached the agent whose prompt is edited",
     "unfillable": "has a prompt that the baseline matches in more than one way",
     "unreadable": "did not record its inputs and its system prompt whole",
+    "beyond_an_import": "was imported, and a trace cannot give a replay its image, file, resumed run or graph command",
     "provider_error": "died on an error of the model's provider",
     "turned_away": "was turned away by an input guardrail, before the agent answered",
     "interrupted": "stopped at an interrupt, or resumed from one",
@@ -102,6 +103,8 @@ _WORDS = {
     "no_adapter": "Nothing shows that {version} runs through a Kitaru adapter. Without one a replay ignores the tool "
     "policy, and every tool runs. Wrap the agent as docs/your-agent.md shows, and record one session under this "
     "version; or run this where the command's own script can be read.",
+    "imported_without_adapter": "The sessions were imported, and the command of {version} shows no adapter here. "
+    "Unless it has one, wrap the agent with tracegrad-agent, as docs/your-agent.md shows.",
     "provider_side_tools": "The cohort used provider-side tools ({tools}), which run live whatever the tool policy. "
     "Verify an agent version without them, or try this one with `tracegrad shadow start`.",
     "nested_tools": "A nested agent runs outside a tool and used tools, which a replay would call live. "

@@ -29,6 +29,8 @@ def _adapter(root: Path, found: Found) -> Item:
     framework = use.framework if use else newest.framework
     if newest.stamp or (use and use.extended):
         return Item(True, "The agent runs through tracegrad-agent.")
+    if newest.imported and use is None:
+        return Item(False, word(finding("imported_without_adapter", version=found.version.label)))
     needs = ["imported"] * newest.imported + [trait for each in found.sample for trait in each.traits]
     needs += ["prompt_shape"] * (found.several_parts and framework != "langgraph")
     if not needs:

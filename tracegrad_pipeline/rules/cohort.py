@@ -138,14 +138,13 @@ class Assessment:
         return None
 
     def _need(self, baseline: Trace) -> Need | None:
+        # An import shows neither `instructions` nor an output function, and nor may a replay of Kitaru's own.
+        if baseline.imported and self._adapter.framework in EXTENDED_FRAMEWORKS:
+            return "imported"
         if self._shared_need:
             return self._shared_need
         if self._edits and self._uses_instructions:
             return "instructions"
-        witness = self._adapter.witness
-        unpacked = witness and (witness.framework == "pydantic_ai" or witness.framework not in EXTENDED_FRAMEWORKS)
-        if baseline.imported and not unpacked:
-            return "imported"
         for outlines in self._outlines.values() if self._edits else ():
             shapes = {prompt: outlines[prompt].shape for prompt in distinct_prompts([baseline])}
             if override_for(baseline, shapes.__getitem__) is None:

@@ -25,6 +25,7 @@ _EXCLUDED_AS: dict[Exclusion, DivergenceKind] = {
     "provider_error": "BASELINE_FAILED",
     "interrupted": "BASELINE_FAILED",
     "unreadable": "OVERRIDE_SCOPE_DIVERGENCE",
+    "beyond_an_import": "INPUT_DIVERGENCE",
     "no_extension": "INPUT_DIVERGENCE",
     "redacted": "INPUT_DIVERGENCE",
     "remote_conversation": "INPUT_DIVERGENCE",
@@ -121,7 +122,8 @@ def _wrong_prompt(call: ModelCall, pair: Pair) -> str | None:
     if any(expected.sent.get(each.prompt_hash or "") == call.prompt_hash for each in counterparts):
         return None
     main = {expected.sent.get(each.prompt_hash or "") for each in pair.baseline.root_calls}
-    if not call.root and call.prompt_hash in main:
+    # In an import, nothing tells a later turn of the main agent from another agent's.
+    if not call.root and call.prompt_hash in main and not (pair.baseline.imported and pair.result.stamp):
         return "received the candidate instead of its own prompt"
     # A prompt that quotes an earlier answer must follow the replay's answer, and not the recording's.
     follows_the_replay = call.quotes and any(each.quotes for each in counterparts)
@@ -170,9 +172,11 @@ def first_input(pair: Pair) -> str | None:
     baseline, result = pair.baseline, pair.result
     if "redacted" in result.flaws:
         return f"the session {CAUSES['redacted']}"
-    # An import is in another format. Its baseline side is a replay too, and starts from the same inputs.
+    # An import is in another format, so only its words can be checked. Its baseline side is a replay too.
     if baseline.imported:
-        return None
+        sent = {message.hash for message in result.messages}
+        lost = [each for each in baseline.messages if result.stamp and each.role == "user" and each.hash not in sent]
+        return f'the replay was not sent the imported message "{one_line(lost[0].excerpt, 80)}"' if lost else None
     tools = [
         set(each.stamp.first_tools) for each in (baseline, result) if each.stamp and each.stamp.first_tools is not None
     ]

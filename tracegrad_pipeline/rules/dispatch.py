@@ -140,12 +140,10 @@ class Dispatcher:
 
     def for_session(self, trace: Trace, recording: Recording | None, missed: Sequence[ToolCall]) -> Dispatch:
         needs, brief = trace.session_id in self.prospects.needs, self._brief([trace], each_call=True)
-        asked = recording.user_prompt if recording and trace.imported and self.framework == "pydantic_ai" else None
         if recording:
             rules: JsonValue = {tool: rule.model_dump() for tool, rule in self.answering.rules.items()}
             brief |= {
                 "opening": recording.opening,
-                "prompt": asked,
                 "calls": script_of(recording.calls),
                 "rules": rules,
             }
@@ -155,7 +153,6 @@ class Dispatcher:
         extended = self.framework in EXTENDED_FRAMEWORKS
         return Dispatch(
             system_prompt=self._override(trace),
-            user_prompt=asked,
             model=self.rewriter.change.model,
             needs_extension=needs,
             brief=brief if extended else None,

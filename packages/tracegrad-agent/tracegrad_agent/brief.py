@@ -36,7 +36,8 @@ class Brief:
     other_agent: bool = False
     """A shadow replay gives the recorded prompts to another agent than the one that sent them."""
     opening: Json = None
-    """What the first model call was sent, where the session's inputs do not hold all of it."""
+    """What the first model call was sent, where the session's inputs do not hold all of it. Of an import, that is
+    what the user and the model had `said`."""
     prompt: str | None = None
     """The user's message, in place of the one in the inputs."""
     calls: list[dict[str, Json]] | None = None

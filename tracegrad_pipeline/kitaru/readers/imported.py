@@ -1,5 +1,8 @@
 """Traces imported from other tools. Only their last turn is replayed, and their formats are not the adapters'."""
 
+import ast
+import json
+from contextlib import suppress
 from functools import cached_property
 
 from kitaru.api_models.v1.session import SessionDetailResponse
@@ -7,75 +10,100 @@ from kitaru.api_models.v1.session_node import NodeType
 from kitaru.api_models.v1.session_node import SessionNodeResponse as Node
 from pydantic import JsonValue
 
+from tracegrad_pipeline.kitaru.readers.foreign_messages import Foreign, messages_around, unwrapped
 from tracegrad_pipeline.kitaru.readers.generic import Place, Reader, Result, Sent, fields, objects, text_of
-from tracegrad_pipeline.model.session import Arguments, parsed
+from tracegrad_pipeline.model.session import Arguments, Flaw, parsed
 from tracegrad_pipeline.pointers import resolve
 from tracegrad_pipeline.records import digest
-from tracegrad_pipeline.text import as_text
-
-_SYSTEM_ROLES = ("system", "developer")
 
 
-def _role(message: dict[str, JsonValue]) -> JsonValue:
-    return message.get("role") or message.get("type")
-
-
-def _said_last(value: JsonValue, roles: tuple[str, ...]) -> str:
-    messages = [each for each in objects(fields(value).get("messages")) if _role(each) in roles]
-    return as_text(messages[-1].get("content") if messages else value)
+def _spelled(value: JsonValue) -> JsonValue:
+    """LangChain hands a tracer a tool's arguments as the text of a Python dict."""
+    if isinstance(value := parsed(value), str) and value.startswith("{"):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parsed(json.dumps(ast.literal_eval(value)))
+    return value
 
 
 class ImportedReader(Reader):
     def __init__(self, session: SessionDetailResponse, nodes: list[Node]) -> None:
-        self._turns = objects(fields(session.inputs).get("turns"))
-        last = self._turns[-1].get("source_trace_id") if self._turns else None
-        super().__init__(session, [node for node in nodes if node.trace_id == last] or nodes)
+        turns = objects(fields(session.inputs).get("turns"))
+        self._turn = turns[-1] if turns else {"inputs": session.inputs}
+        super().__init__(
+            session, [node for node in nodes if node.trace_id == self._turn.get("source_trace_id")] or nodes
+        )
+
+    def _in_tool(self, node: Node) -> bool:
+        """A guardrail's model calls are no more the agent's than a tool's are."""
+        kinds = [fields(each.attributes).get("langfuse.type") for each in self.ancestors(node)]
+        return super().place(node).in_tool or "GUARDRAIL" in kinds
+
+    @cached_property
+    def _first_call(self) -> Node | None:
+        return next((node for node in self.of_type(NodeType.LLM_CALL) if not self._in_tool(node)), None)
 
     @cached_property
     def _first_prompt(self) -> list[str] | None:
-        calls = [node for node in self.of_type(NodeType.LLM_CALL) if not Reader.place(self, node).in_tool]
-        return next(filter(None, map(self.prompt, calls)), None)
+        return self.prompt(self._first_call) if self._first_call else None
 
     def place(self, node: Node) -> Place:
         # Importers mark the main agent's own span as a subagent's, so the prompt tells the agents apart.
         other = node.node_type is NodeType.LLM_CALL and self.prompt(node) != self._first_prompt
-        return Place(super().place(node).in_tool, f"prompt {digest(self.prompt(node), 8)}" if other else None)
+        return Place(self._in_tool(node), f"prompt {digest(self.prompt(node), 8)}" if other else None)
 
     def prompt(self, node: Node) -> list[str] | None:
         selector = node.system_prompt_selector
         if selector is None:
-            return None if node.inputs is None else []
-        siblings = objects(resolve(node.inputs, selector.rsplit("/", 2)[0]))
-        texts = [text_of(each.get("content")) for each in siblings if _role(each) in _SYSTEM_ROLES]
-        return [text for text in texts if text] or super().prompt(node)
+            return None  # The agent may have had one that the tracer left out.
+        parts = [each.text for each in messages_around(node.inputs, selector) if each.role == "system"]
+        return list(filter(None, parts or [text_of(resolve(node.inputs, selector))])) or None
+
+    def _conversation(self, node: Node) -> list[Foreign]:
+        found = messages_around(node.inputs, node.input_text_selector or node.system_prompt_selector)
+        return [each for each in found if each.role in ("user", "assistant") and each.text != ""]
+
+    def messages(self, node: Node) -> list[Sent] | None:
+        return [Sent(*each) for each in self._conversation(node)]
+
+    def user_prompt(self, node: Node) -> str | None:
+        return next((each.text for each in self._conversation(node)[-1:] if each.role == "user"), None)
 
     def arguments(self, node: Node) -> Arguments:
-        given = super().arguments(node)
+        given = _spelled(node.inputs)
+        given = given if isinstance(given, dict) else super().arguments(node)
         if set(given) == {"args", "kwargs"} and not given["args"]:
             return fields(given["kwargs"])
-        return fields(parsed(given["input"])) or given if set(given) == {"input"} else given
+        inner = _spelled(given["input"]) if set(given) == {"input"} else None
+        return inner if isinstance(inner, dict) else given
 
     def result(self, node: Node, seen: Sent | None) -> Result:
-        value = node.outputs["output"] if set(fields(node.outputs)) == {"output"} else node.outputs
+        value = unwrapped(node.outputs["output"] if set(fields(node.outputs)) == {"output"} else node.outputs)
         return Result(fields(value)["content"] if {"content", "tool_call_id"} <= set(fields(value)) else value)
 
     def answer_for(self, node: Node, seen: Sent | None) -> tuple[JsonValue, dict[str, JsonValue]]:
-        return self.result(node, seen).visible, {}
+        return self.result(node, seen).visible, {"imported": True}
+
+    def flaws(self) -> set[Flaw]:
+        first, results = (
+            self._first_call,
+            [self.result(node, None).visible for node in self.of_type(NodeType.TOOL_CALL)],
+        )
+        # A LangGraph command steers the graph. Served as text, it would not.
+        steers = any({"goto", "update"} <= set(fields(each)) or str(each).startswith("Command(") for each in results)
+        words = first and self.user_prompt(first) and all(each.text for each in self._conversation(first))
+        return {"beyond_an_import"} if self._first_prompt and (steers or not words) else set()
 
     def offered_tools(self, node: Node) -> dict[str, list[str]] | None:
         tools = [fields(each.get("function")) or each for each in objects(fields(node.inputs).get("tools"))]
         return {str(each.get("name")): list(fields(resolve(each, "/parameters/properties"))) for each in tools} or None
 
+    def _state(self, first_call: Node) -> JsonValue:
+        """A graph's input. Its first step was also given what a checkpointer held."""
+        steps = [node.inputs for node in self.ancestors(first_call)[:2]]
+        # LangSmith wraps a state that is not a dict.
+        states = [self._turn.get("inputs"), *steps, *(fields(each).get("input") for each in steps)]
+        return unwrapped(max(states, key=lambda state: len(objects(fields(state).get("messages")))))
+
     def opening(self, first_call: Node) -> JsonValue:
-        if not self._turns:
-            return None
-        earlier: list[JsonValue] = [
-            {"role": role, "content": _said_last(turn[side], names)}
-            for turn in self._turns[:-1]
-            for side, role, names in (
-                ("inputs", "user", ("user", "human")),
-                ("outputs", "assistant", ("assistant", "ai")),
-            )
-            if turn.get(side) is not None
-        ]
-        return {"imported": self._turns[-1].get("inputs"), "earlier": earlier}
+        said: JsonValue = [{"role": each.role, "content": each.text} for each in self._conversation(first_call)]
+        return {"said": said, "imported": self._state(first_call)}

@@ -192,7 +192,7 @@ class LangGraphReader(Reader):
             if role == "tool":
                 messages.append(Sent(role, content, str(message.get("tool_call_id")), message.get("status") == "error"))
                 continue
-            messages.append(Sent(_ROLES.get(role, role), content))
+            messages.append(Sent(_ROLES.get(role, role), text_of(content) or content))
             calls = objects(message.get("tool_calls"))
             messages += [Sent("assistant", [call.get("name"), call.get("args")]) for call in calls]
         return messages if sent else None

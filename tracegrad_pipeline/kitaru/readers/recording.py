@@ -88,7 +88,12 @@ def _traits(reader: Reader, calls: Calls) -> list[Trait]:
     if not calls.model_nodes:
         return []
     traits, first = reader.traits(calls.model_nodes), calls.model_nodes[0]
-    if "whole_graph" not in traits and _conversation_outside_inputs(reader.messages(first) or [], reader.session):
+    imported = reader.session.origin is SessionOrigin.IMPORTED
+    if (
+        "whole_graph" not in traits
+        and not imported
+        and _conversation_outside_inputs(reader.messages(first) or [], reader.session)
+    ):
         traits.add("conversation")
     if any(rich for _, _, rich in calls.tools):
         traits.add("rich_result")

@@ -31,17 +31,11 @@ def order_of_inputs(given: Json) -> list[list[str]]:
     return key_order([value for name, value in given.items() if name != "messages"] if isinstance(given, dict) else [])
 
 
-def _imported(last_turn: Json, earlier: list[Json]) -> Json:
-    state = last_turn if isinstance(last_turn, dict) else {"messages": [{"role": "user", "content": last_turn}]}
-    # A turn that holds several messages has brought its own history.
-    return state | {"messages": earlier + state["messages"]} if len(state.get("messages", ())) == 1 else state
-
-
 def starting_input(recorded: Json, replay: Replay) -> Any:
-    last_turn = replay.opening("imported")
-    given = (
-        replay.opening("state") or recorded if last_turn is None else _imported(last_turn, replay.opening("earlier"))
-    )
+    given = replay.opening("state") or recorded
+    if said := replay.opening("said"):
+        # A trace that began around the graph holds no state of it.
+        given = imported if isinstance(imported := replay.opening("imported"), dict) else {"messages": said}
     state = revived(in_order(given, replay.opening("key_order") or []))
     if replay.override.prompt and isinstance(state, dict) and "messages" in state:
         messages = convert_to_messages(

@@ -8,7 +8,6 @@ from typing import Any
 from agents import Agent, FunctionTool, OpenAIChatCompletionsModel, OpenAIResponsesModel, Runner, RunResult
 from agents.run import CallModelData, ModelInputData
 from kitaru.api_models.v1.replay import ReplayResponse
-from kitaru_openai_agents.inputs import normalize_openai_input
 from kitaru_openai_agents.recording import RunRecorder
 from kitaru_openai_agents.replay import PreparedReplay, _copy_run_config, prepare_replay
 from pydantic_core import to_jsonable_python
@@ -29,16 +28,7 @@ class _Recorder(RunRecorder):
 
 
 def _starting_input(recorded: Any, replay: Replay) -> Any:
-    if (last_turn := replay.opening("imported")) is not None:
-        messages = last_turn.get("messages", last_turn) if isinstance(last_turn, dict) else last_turn
-        recorded = normalize_openai_input(messages)
-        recorded = (
-            [*replay.opening("earlier"), {"role": "user", "content": recorded}]
-            if isinstance(recorded, str)
-            else recorded
-        )
-        recorded = [item for item in recorded if item.get("role") not in ("system", "developer")]
-    items, asked = replay.opening("items") or recorded, replay.override.prompt
+    items, asked = replay.opening("items") or replay.opening("said") or recorded, replay.override.prompt
     if asked is None or isinstance(items, str):
         return asked or items
     last = max((at for at, item in enumerate(items) if item.get("role") == "user"), default=len(items))

@@ -27,7 +27,9 @@ def _output(answer: Answer) -> Json:
     told = answer.hints.get("told", answer.result)
     if isinstance(told, list) and "told" in answer.hints:
         return [item | {"type": _OUTPUT_TYPES.get(item["type"], item["type"])} for item in told]
-    return told
+    # The SDK would show an object as Python writes it, and a stub or an import stands for JSON text.
+    as_json = not isinstance(told, str) and (not answer.hints or answer.hints.get("imported"))
+    return json.dumps(told, ensure_ascii=False) if as_json else told
 
 
 class Answerer:

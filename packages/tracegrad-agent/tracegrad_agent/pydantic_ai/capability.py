@@ -31,6 +31,8 @@ class Capability(_KitaruCapability):
         own._notary, own._replay = Notary(state.client), Replay.begin(state.replay)
         if own._replay:
             state.override = own._replay.override
+            if said := own._replay.opening("said"):
+                state.prompt_input, state.message_history = said[-1]["content"], messages.from_words(said[:-1])
             state.prompt_input = state.override.prompt or state.prompt_input
         capability: Capability = own
         return capability

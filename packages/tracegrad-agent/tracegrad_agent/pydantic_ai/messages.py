@@ -13,7 +13,9 @@ from pydantic_ai.messages import (
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelRequest,
+    ModelResponse,
     SystemPromptPart,
+    TextPart,
     UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestContext
@@ -102,6 +104,16 @@ def conversation(recorded: Json, asked: str | None) -> list[ModelMessage]:
     for part in [each for each in parts if isinstance(each, UserPromptPart)][-1:] if asked else ():
         part.content = asked or ""
     return messages
+
+
+def from_words(said: Json) -> list[ModelMessage]:
+    """The earlier turns of an imported trace."""
+    return [
+        ModelRequest([UserPromptPart(each["content"])])
+        if each["role"] == "user"
+        else ModelResponse([TextPart(each["content"])])
+        for each in said
+    ]
 
 
 def _part(**fields: Json) -> Any:
