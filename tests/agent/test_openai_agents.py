@@ -60,3 +60,9 @@ def test_a_hosted_tool_behind_a_handoff_stops_the_replay_before_the_first_model_
     lab.install("openai_agents_agent", "hosted").record(QUESTIONS[0]).edit()
     assert "web_search" in lab.verify(code=3)["reason"]
     assert (lab.endpoint.requests, lab.effects) == ([], [])
+
+
+def test_the_tool_of_an_agent_that_runs_before_the_runner_is_made_does_not_run(lab):
+    lab.install("openai_agents_agent", "second").record(QUESTIONS[0]).edit()
+    assert "get_order is called outside the recorded agent" in lab.verify(code=3)["replay_failures"][0]["error"]
+    assert lab.effects == []

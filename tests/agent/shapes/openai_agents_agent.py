@@ -1,7 +1,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from agents import Agent, SQLiteSession, ToolOutputImage, WebSearchTool, function_tool, handoff
+from agents import Agent, Runner, SQLiteSession, ToolOutputImage, WebSearchTool, function_tool, handoff
 from agents.mcp import MCPServer
 from mcp.types import CallToolResult, TextContent, Tool
 from pydantic import BaseModel
@@ -85,6 +85,8 @@ triage = Agent(
 
 async def main():
     thread, agent = 0, triage
+    if SHAPE == "second":
+        await Runner.run(triage, '9: get_order {"order": 9}')
     for question in QUESTIONS:
         thread += "again" not in question
         session = SQLiteSession(str(thread), "threads.db")

@@ -16,9 +16,12 @@ from tracegrad_agent.langgraph.memory import keep_memory_apart
 from tracegrad_agent.langgraph.models import intercept_models
 from tracegrad_agent.langgraph.steps import Gate
 from tracegrad_agent.langgraph.threads import record_from_any_thread
-from tracegrad_agent.langgraph.tools import intercept_tools
+from tracegrad_agent.langgraph.tools import intercept_tool_nodes, intercept_tools
 from tracegrad_agent.notary import Notary
 from tracegrad_agent.replay import Replay, in_a_replay, is_nested, the_run
+
+# At import, since a program may run another agent before it wraps this one. Outside a replay it changes nothing.
+intercept_tools()
 
 
 class KitaruGraphRunner(kitaru_langgraph.KitaruGraphRunner[InputT, OutputT]):
@@ -35,7 +38,7 @@ class KitaruGraphRunner(kitaru_langgraph.KitaruGraphRunner[InputT, OutputT]):
         if in_a_replay():
             # A graph has no one place where its models and tools could be wrapped, so their classes are.
             intercept_models()
-            intercept_tools()
+            intercept_tool_nodes()
             keep_memory_apart()
 
     def invoke(self, input: InputT, config: RunnableConfig | None = None, **kwargs: Any) -> OutputT:

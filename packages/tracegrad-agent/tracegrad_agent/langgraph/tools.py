@@ -155,6 +155,9 @@ def _intercept(owner: type, blocking: str, awaitable: str, request_of: Any) -> N
 
 
 @cache
-def intercept_tools() -> None:
+def intercept_tool_nodes() -> None:
     _intercept(ToolNode, "_run_one", "_arun_one", _of_a_node)
+
+
+def intercept_tools() -> None:
     _intercept(BaseTool, "run", "arun", _of_a_tool)

@@ -11,10 +11,13 @@ from kitaru_openai_agents.runner import TContext
 
 from tracegrad_agent.openai_agents.run import Run
 from tracegrad_agent.openai_agents.tools import intercept_tools
-from tracegrad_agent.replay import in_a_replay, is_nested, the_run
+from tracegrad_agent.replay import is_nested, the_run
 
 # Kitaru's adapter cuts a text at 16 KB, and a prompt that was cut cannot be replayed.
 _CAPTURE_LIMITS = {"MAX_STRING_BYTES": 256 * 1024, "MAX_DEPTH": 20, "MAX_COLLECTION_ITEMS": 1000}
+
+# At import, since a program may run another agent before it wraps this one. Outside a replay it changes nothing.
+intercept_tools()
 
 
 class KitaruRunner(kitaru_openai_agents.KitaruRunner[TContext]):
@@ -29,8 +32,6 @@ class KitaruRunner(kitaru_openai_agents.KitaruRunner[TContext]):
 
     def _extend(self) -> None:
         vars(recording).update(_CAPTURE_LIMITS)
-        if in_a_replay():
-            intercept_tools()
 
     async def _run(self, starting_agent: Agent[TContext], input: Any, **options: Any) -> RunResult:
         if is_nested():

@@ -2,7 +2,7 @@
 
 import json
 from copy import copy
-from functools import cache, partial
+from functools import partial
 from typing import Any, ClassVar
 
 from agents import AgentBase, AgentsException, FunctionTool, RunContextWrapper, RunResult, Tool
@@ -68,7 +68,6 @@ async def _answer(tool: FunctionTool, context: ToolContext[Any], written: str) -
     return await Answerer.current.answer(tool, context, written)
 
 
-@cache
 def intercept_tools() -> None:
     list_tools = AgentBase.get_all_tools
 

@@ -14,6 +14,9 @@ from tracegrad_agent.pydantic_ai.capability import Capability
 from tracegrad_agent.pydantic_ai.guards import guard_other_agents, output_code
 from tracegrad_agent.replay import in_a_replay, is_nested, the_run
 
+# At import, since a program may run another agent before it wraps this one. Outside a replay it changes nothing.
+guard_other_agents()
+
 
 class KitaruAgent(kitaru_pydantic_ai.KitaruAgent[AgentDepsT, OutputDataT]):
     """It takes what Kitaru's class takes. Outside a replay it only records."""
@@ -30,8 +33,6 @@ class KitaruAgent(kitaru_pydantic_ai.KitaruAgent[AgentDepsT, OutputDataT]):
     def _extend(self) -> None:
         stock = self._capability
         self._capability = Capability(**{each.name: getattr(stock, each.name) for each in fields(stock) if each.init})
-        if in_a_replay():
-            guard_other_agents()
 
     @asynccontextmanager
     async def iter(self, *args: Any, **kwargs: Any) -> AsyncGenerator[AgentRun[Any, Any]]:

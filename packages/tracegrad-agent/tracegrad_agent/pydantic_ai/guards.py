@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from pydantic_ai import NativeOutput, PromptedOutput, TextOutput, ToolOutput
@@ -67,7 +67,6 @@ def require_only_function_tools(request: ModelRequestContext, *, spent: bool) ->
         )
 
 
-@cache
 def guard_other_agents() -> None:
     """The replayed agent's calls are answered before they get this far, so whatever does is another agent's."""
     execute = ToolManager._raw_execute
