@@ -6,10 +6,10 @@ from testkit.lab import NEW, OLD
 
 ORDER = 'get_order {"order": 1}'
 EVERYTHING = [
-    f"1: {ORDER}; {ORDER}",
+    f"1: {ORDER}; {ORDER}; visit {{}}",
     f"2: again; {ORDER}",
     '3: flaky {"how": "retry"}; flaky {"how": "fail"}; stock {"items": ["tent", "rope", "map", "stove"]}',
-    '4: photo {"wrapped": true}; photo {"wrapped": false}; visit {}',
+    '4: photo {"wrapped": true}; photo {"wrapped": false}',
     "5: a picture",
     "6: again, after the picture",
 ]
@@ -19,7 +19,7 @@ EVERYTHING = [
 def test_the_model_gets_what_it_got_plus_the_edit(lab, recorded_by):
     lab.install("pydantic_ai_agent", "rendered").import_from(recorded_by)
     # Kitaru's database sorts an object's keys, and only our adapter records their order.
-    questions = EVERYTHING + ["7: invoice {}"] * (recorded_by != "kitaru_")
+    questions = EVERYTHING + ["7: invoice {}", "8: again"] * (recorded_by != "kitaru_")
     lab.record(*questions).import_from("tracegrad_agent.")
     lab.edit()
     result = lab.verify()

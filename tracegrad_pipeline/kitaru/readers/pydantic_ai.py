@@ -87,7 +87,7 @@ class PydanticAIReader(Reader):
         return {trait for trait, found in shown.items() if found}
 
     def opening(self, first_call: Node) -> JsonValue:
-        return {"messages": first_call.inputs}
+        return {"messages": first_call.inputs, "key_order": self.stamped("key_order")}
 
     def is_rich(self, node: Node, seen: Sent | None) -> bool:
         return _is_rich(node.outputs)

@@ -8,7 +8,7 @@ from kitaru.api_models.v1.session_node import NodeStatus
 from kitaru_pydantic_ai.capability import ROOT_EXTERNAL_ID, ToolPolicyMissError, _jsonable, _KitaruCapability
 from pydantic_ai import RunContext, UserPromptNode
 from pydantic_ai.capabilities import WrapModelRequestHandler, WrapToolExecuteHandler
-from pydantic_ai.messages import ModelResponse, ToolCallPart
+from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturnPart
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
 
@@ -53,10 +53,22 @@ class Capability(_KitaruCapability):
             ctx.messages.clear()  # The session was a first turn, and the thread has grown since.
         return node
 
+    def _keep_earlier_results_in_order(self, first: ModelRequestContext) -> None:
+        results = [part for each in first.messages for part in each.parts if isinstance(part, ToolReturnPart)]
+        if self._replay is None:
+            self._notary.stamp["key_order"] = key_order([_jsonable(part.content) for part in results])
+            return
+        schemas = [each.return_schema for each in first.model_request_parameters.function_tools]
+        orders = self._replay.opening("key_order") or declared_order(schemas)
+        for part in results:
+            part.content = in_order(part.content, orders)
+
     async def wrap_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: WrapModelRequestHandler
     ) -> ModelResponse:
         replay, request = self._replay, request_context
+        if "first_tools" not in self._notary.stamp:
+            self._keep_earlier_results_in_order(request)
         self._notary.offered(
             (each.name, each.parameters_json_schema) for each in request.model_request_parameters.function_tools
         )
