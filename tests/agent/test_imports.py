@@ -107,21 +107,25 @@ def test_pydantic_ai_needs_the_one_import_and_a_stub_answers_what_the_edit_adds(
 
 
 def test_langgraph_starts_from_the_state_that_its_first_step_was_given(lab):
-    question, rules = f"2: {ORDER}", "You are the support agent of a shop. Look up the order for Ana. It is noon."
+    question, rules = f"2: {ORDER}", "You are the support agent of a shop. Look up the order for Ana. It is {}."
     said = [serialised(*each) for each in [*EARLIER, ("user", question)]]
-    inputs = {"messages": [[serialised("system", rules), *said]]}
-    call = model_call(inputs, "/messages/0/0/kwargs/content", "/messages/0/3/kwargs/content")
+    selectors = "/messages/0/0/kwargs/content", "/messages/0/3/kwargs/content"
+    first, second = (
+        model_call({"messages": [[serialised("system", rules.format(time)), *said]]}, *selectors)
+        for time in ("9:59", "10:00")
+    )
     import_trace(
         lab.install("langgraph_agent", "hand-built").scene,
         {"messages": [["user", question]]},
-        span({"input": {"messages": said}}, children=[call]),
+        span({"input": {"messages": said}}, children=[first]),
         tool("get_order", {"input": "{'order': 1}"}, {"output": {"content": "lost", "tool_call_id": "x"}}),
+        second,
     )
     lab.edit()
     lab.verify()
     assert (lab.outcomes, lab.effects) == (["improved"], [])
     assert [(each.system, each.said, each.results_after(question)) for each in last_requests(lab, question)] == [
-        (text, ["1: hello", question], ["lost"]) for text in (rules, rules.replace(OLD, NEW))
+        (text.format("10:00"), ["1: hello", question], ["lost"]) for text in (rules, rules.replace(OLD, NEW))
     ]
 
 

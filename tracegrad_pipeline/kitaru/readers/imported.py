@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from contextlib import suppress
 from functools import cached_property
 
@@ -23,6 +24,11 @@ def _spelled(value: JsonValue) -> JsonValue:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return parsed(json.dumps(ast.literal_eval(value)))
     return value
+
+
+def _agent_of(prompt: list[str] | None) -> str:
+    """One agent's prompt may hold a clock or a count."""
+    return "prompt " + digest([re.sub(r"\d+", "", part) for part in prompt or []], 8)
 
 
 class ImportedReader(Reader):
@@ -48,8 +54,8 @@ class ImportedReader(Reader):
 
     def place(self, node: Node) -> Place:
         # Importers mark the main agent's own span as a subagent's, so the prompt tells the agents apart.
-        other = node.node_type is NodeType.LLM_CALL and self.prompt(node) != self._first_prompt
-        return Place(self._in_tool(node), f"prompt {digest(self.prompt(node), 8)}" if other else None)
+        own = _agent_of(self.prompt(node)) if node.node_type is NodeType.LLM_CALL else None
+        return Place(self._in_tool(node), None if own == _agent_of(self._first_prompt) else own)
 
     def prompt(self, node: Node) -> list[str] | None:
         selector = node.system_prompt_selector
