@@ -9,7 +9,7 @@ from world import IDENTITY, QUESTIONS, SHAPE, act, customer
 
 from tracegrad_agent.openai_agents import KitaruRunner
 
-PREAMBLE = "You are one of several agents who work together at a shop."
+PREAMBLE = "You are one of several agents who work together at a shop. " if SHAPE == "text" else ""
 
 
 @dataclass
@@ -63,7 +63,7 @@ def open_ticket(context):
 
 def order_rules(context, agent):
     visit = context.context
-    return f"{PREAMBLE} You handle orders. Look up the order for {visit.customer}, on ticket {visit.ticket}."
+    return f"{PREAMBLE}You handle orders. Look up the order for {visit.customer}, on ticket {visit.ticket}."
 
 
 orders = Agent(
@@ -77,7 +77,7 @@ orders = Agent(
 triage = Agent(
     name="Triage",
     model="gpt-4o",
-    instructions=f"{PREAMBLE} You send each question to whoever can answer it.",
+    instructions=f"{PREAMBLE}You send each question to whoever can answer it.",
     tools=[get_order],
     handoffs=[handoff(orders, on_handoff=open_ticket)],
 )

@@ -28,8 +28,9 @@ async def starting_agent(agents: Sequence[Agent[Any]], input: Any, context: obje
     given, brief, name = agents[0], replay.brief, replay.opening("agent")
     if named := [agent for agent in agents if agent.name == name]:
         return named[0]
-    # Another version, whose brief has no speakers, may have renamed its agents.
-    if name and brief and brief.speakers:
+    # Another version may have renamed its agents. When tracegrad verifies one, the brief has no speakers.
+    same_version = brief and brief.speakers and not brief.other_agent
+    if name and same_version:
         raise another_agent(f"the session began at {name}, which {given.name} cannot hand off to")
     if len(agents) == 1 or not (brief and brief.texts):
         return given
@@ -42,4 +43,4 @@ async def starting_agent(agents: Sequence[Agent[Any]], input: Any, context: obje
         raise Stopped("nothing shows at which agent the session began. Record through tracegrad-agent", spent=False)
     # In another version every prompt may be new. Then a few phrases beyond a shared preamble can match by chance.
     telling = own - found[0][1]
-    return best if brief.speakers or len(telling & recorded) * 4 >= len(telling) else given
+    return best if same_version or len(telling & recorded) * 4 >= len(telling) else given
