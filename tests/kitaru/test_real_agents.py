@@ -110,4 +110,4 @@ def test_langgraph_middleware_that_appends_to_the_prompt_is_no_divergence(projec
 
 def test_a_cohort_that_went_through_a_redactor_is_refused(project, real_agent):
     project.run(real_agent("langgraph", ["refund 1"], "redacted"))
-    assert "recorded through a redactor" in project("verify", code=1).err
+    assert "recorded through a redactor" in project("verify", "--estimate", code=1).err

@@ -1,5 +1,6 @@
 """--retry, --confirm and --fail-fast. On a real server, with outcomes scripted by the in-process worker."""
 
+import tomllib
 from xml.etree import ElementTree
 
 from testkit.project import wait_for
@@ -156,3 +157,17 @@ def test_a_change_of_behaviour_is_grouped_and_the_comment_quotes_nothing(project
     ):
         project.settings(table)
         assert cause in project("verify", code=1).err
+
+
+def test_the_printed_stub_has_the_shape_of_a_real_result(project, scene):
+    real = {"accepted": True, "to whom": ['Zoë "Z"', 2.5], "note": None, "queue": {"id": 7}}
+
+    def agent(case):
+        escalates = case.n == 0 or (case.replay and case.n == 1)
+        return Turn(tools=[Tool("escalate", {"order": case.n}, real)] if escalates else [])
+
+    scene.prepare(3, agent)
+    project.run(scene)
+    (line,) = (line for line in project("verify").out.splitlines() if line.startswith("stub"))
+    assert tomllib.loads(line)["stub"] == {"accepted": True, "to whom": ['Zoë "Z"', 2.5], "queue": {"id": 7}}
+    assert "Zoë" not in project("report", "--format", "markdown").out

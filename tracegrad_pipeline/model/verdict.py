@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import JsonValue
+
 from tracegrad_pipeline.model.catalog import Target
 from tracegrad_pipeline.model.finding import Finding
 from tracegrad_pipeline.model.session import Usage
@@ -251,10 +253,18 @@ class Excerpt(Record):
     other_replays: list[OtherReplay] = []
 
 
+class ToolResult(Record):
+    number: int
+    """Of the session that got it."""
+    result: JsonValue
+
+
 class Excerpts(StoredRecord):
     """Kept apart from the verification, so that the gate never loads recorded text."""
 
     by_session: dict[str, Excerpt]
+    tool_results: dict[str, ToolResult] = {}
+    """For each tool that wants a stub, a real result to model it on. An evaluator may read the result's fields."""
 
 
 class VerificationSummary(StoredRecord):

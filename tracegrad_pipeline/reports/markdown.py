@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tracegrad_pipeline.reports.model import Report
+from tracegrad_pipeline.reports.phrases import tool_table
 from tracegrad_pipeline.text import counted, one_line, printable, shorten
 
 _ROWS = 15
@@ -69,7 +70,8 @@ def render(report: Report) -> str:
         ]
         blocks += [f"#### {title} ({len(rows):,})", _items(items, len(rows))]
     if report.door == "dagster":
-        blocks += [report.remedies and code_block(report.remedies, "toml"), report.retry_advice or ""]
+        tables = "\n\n".join(map(tool_table, report.result.remedies))
+        blocks += [tables and code_block(tables, "toml"), report.retry_advice or ""]
         blocks.append(f"To write it: {code(report.apply_command)}" if report.apply_command else "")
     if report.diff:
         blocks += ["<details><summary>Prompt diff</summary>", code_block(report.diff, "diff"), "</details>"]

@@ -185,7 +185,9 @@ class Report:
 
     @property
     def remedies(self) -> str:
-        return "\n\n".join(map(phrases.tool_table, self.result.remedies))
+        wanted = any(each.stub for each in self.result.remedies)
+        examples = self.store.excerpts(self.verification.id).tool_results if wanted else {}
+        return "\n\n".join(phrases.tool_table(each, examples.get(each.tool)) for each in self.result.remedies)
 
     @property
     def retry_advice(self) -> str | None:

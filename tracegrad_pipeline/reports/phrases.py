@@ -1,7 +1,9 @@
-"""The figures of a result, in words. None of these holds recorded text, but for a score's label."""
+"""The figures of a result, in words. None holds recorded text, but for a score's label and a stub's example."""
 
 import json
 import re
+
+from pydantic import JsonValue
 
 from tracegrad_pipeline.model.finding import Door
 from tracegrad_pipeline.model.verdict import (
@@ -14,6 +16,7 @@ from tracegrad_pipeline.model.verdict import (
     Remedy,
     Score,
     ScorePair,
+    ToolResult,
     VerificationResult,
 )
 from tracegrad_pipeline.model.wording import option
@@ -143,17 +146,33 @@ def behaviour_count(change: BehaviourChange) -> str:
     return f"{total:,}" + (f" ({who} had failed)" if failed else "")
 
 
-def tool_table(remedy: Remedy) -> str:
-    """Lines for tracegrad.toml. JSON's strings and lists are TOML's too."""
-    name = remedy.tool if re.fullmatch(r"[A-Za-z0-9_-]+", remedy.tool) else json.dumps(remedy.tool, ensure_ascii=False)
-    lines = [f"[tools.{name}]  # {counted(len(remedy.sessions), 'session')}"]
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _inline(name)
+
+
+def _inline(value: JsonValue) -> str:
+    """As TOML on one line. JSON's strings and numbers are TOML's too, but TOML has no null."""
+    if isinstance(value, dict):
+        return (
+            f"{{ {', '.join(f'{_key(name)} = {_inline(each)}' for name, each in value.items() if each is not None)} }}"
+        )
+    if isinstance(value, list):
+        return f"[{', '.join(_inline(each) for each in value if each is not None)}]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def tool_table(remedy: Remedy, example: ToolResult | None = None) -> str:
+    """Lines for tracegrad.toml. Only an example holds recorded text."""
+    lines = [f"[tools.{_key(remedy.tool)}]  # {counted(len(remedy.sessions), 'session')}"]
     if remedy.fold:
         lines.append(f"fold = {json.dumps(remedy.fold, ensure_ascii=False)}")
     if remedy.ignore:
         lines.append(
             f"ignore = {json.dumps(remedy.ignore, ensure_ascii=False)}  # only if the result does not depend on it"
         )
-    if remedy.stub:
+    if remedy.stub and example:
+        lines.append(f"stub = {_inline(example.result)}  # as in session #{example.number}; make it fit any session")
+    elif remedy.stub:
         lines.append('stub = { status = "ok" }  # write what the tool would answer')
     return "\n".join(lines)
 

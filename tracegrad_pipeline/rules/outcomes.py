@@ -45,6 +45,10 @@ def _hindrance(draw: Draw) -> Obstacle | None:
     if draw.unscored:
         cancelled = "cancelled before it was scored" if draw.replay.status == "canceled" else None
         silent = f"{listing(each.label for each in draw.unscored)} gave no score"
+        if "already links a result session" in (draw.replay.error or ""):
+            return Obstacle(
+                None, "the command ran the agent a second time, and failed; a retry scores its first answer"
+            )
         return Obstacle(None, draw.replay.error or cancelled or silent)
     return draw.obstacle
 

@@ -1,6 +1,8 @@
 """Reading the evidence as a verdict, and making the record that the gate reads."""
 
-from tracegrad_pipeline.errors import Refusal
+from contextlib import suppress
+
+from tracegrad_pipeline.errors import BackendUnavailable, Refusal
 from tracegrad_pipeline.model.proposal import Proposal
 from tracegrad_pipeline.model.run import verification_id
 from tracegrad_pipeline.model.trial import Attempt, Evidence
@@ -66,7 +68,14 @@ def conclude(question: Question, evidence: Evidence, standings: list[Standing] |
         trial_keys=[trial.address.key for trial in trials],
         sessions=verdict.sessions,
     )
-    return Conclusion(verification=verification, excerpts=verdict.excerpts)
+    examples = {}
+    with suppress(BackendUnavailable):  # A report is not held up for an example.
+        for tool in (each.tool for each in verdict.result.remedies if each.stub):
+            if example := question.traces.result_of(tool, judge.baselines.values()):
+                examples[tool] = example
+    return Conclusion(
+        verification=verification, excerpts=verdict.excerpts.model_copy(update={"tool_results": examples})
+    )
 
 
 def publish(store: Store, proposal: Proposal, conclusion: Conclusion) -> None:

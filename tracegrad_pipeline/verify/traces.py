@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from itertools import islice
 
 from tracegrad_pipeline.errors import NotFound
 from tracegrad_pipeline.model.session import SessionRef, Trace
+from tracegrad_pipeline.model.verdict import ToolResult
 from tracegrad_pipeline.ports import Backend, Observer
 from tracegrad_pipeline.records import StoredRecord
 from tracegrad_pipeline.store.cache import Cache
 from tracegrad_pipeline.store.folder import Store
+from tracegrad_pipeline.text import as_text
+
+_LONGEST_EXAMPLE = 600
 
 
 class RecordedPrompt(StoredRecord):
@@ -57,6 +62,15 @@ class Traces:
             sessions, lambda done: observer.progress("Reading baselines", done, len(sessions)), with_prompts=True
         )
         return [traces[session.id] for session in sessions if session.id in traces]
+
+    def result_of(self, tool: str, baselines: Iterable[Trace]) -> ToolResult | None:
+        """What the tool answered in the first of these sessions that called it."""
+        callers = (each for each in baselines if any(c.name == tool and c.result_hash for c in each.tool_calls))
+        for recording in self._backend.recordings([each.session_id for each in islice(callers, 1)]):
+            for call in recording.calls:
+                if call.name == tool and call.result is not None and len(as_text(call.result)) <= _LONGEST_EXAMPLE:
+                    return ToolResult(number=recording.trace.number, result=call.result)
+        return None
 
     def _prompt(self, prompt_hash: str) -> list[str]:
         if cached := self._prompts.get(prompt_hash):
