@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from tracegrad_pipeline.rules.noise import confirm
 
-DRAWS = st.lists(st.sampled_from([True, True, True, False, None]), min_size=6, max_size=6)
+DRAWS = st.lists(st.sampled_from([True, True, True, False, None]), min_size=5, max_size=5)
 
 
 def bought_one_at_a_time(outcomes):
@@ -16,9 +16,9 @@ def bought_one_at_a_time(outcomes):
 @given(DRAWS, DRAWS)
 def test_confirming_is_bounded_and_stops_at_the_first_draw_against(candidate, baseline):
     confirmation, drawn = bought_one_at_a_time({"candidate": candidate, "baseline": baseline})
-    assert len(drawn) <= 6
+    assert len(drawn) <= 7
     assert drawn.count(False) <= 1
-    assert confirmation.held == (drawn.count(True) == 5)
+    assert confirmation.held == (drawn.count(True) == 6)
 
 
 @given(DRAWS, DRAWS)

@@ -102,6 +102,6 @@ def render_estimate(estimate: Estimate) -> str:
             dollars(estimate.cost) + (f" ({unpriced:,} of the sessions recorded none)" if unpriced else ""),
         ),
     ]
-    guess = "Confirming is counted as half a pass. It takes five replays for each session that really moves."
+    guess = "Confirming is counted as half a pass. It takes six replays for each session that really moves."
     notes = [*[guess] * estimate.guessed, "Evaluators' own model calls are not included."]
     return "\n".join(["tracegrad estimate", RULE, *aligned(rows), "", *notes, ""])

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from tracegrad_pipeline.model.trial import Side
 from tracegrad_pipeline.model.verdict import Move, ScorePair, Steadiness
 
-# A session that is half noise survives these five draws once in 32 times, and most noise is gone after two.
-CONFIRMING: tuple[Side, ...] = ("baseline", "candidate", "baseline", "candidate", "baseline")
+# A session that is half noise survives these six draws once in 64 times, and most noise is gone after two.
+CONFIRMING: tuple[Side, ...] = ("baseline", "candidate") * 3
 _SPARE_DRAWS = 1
 
 

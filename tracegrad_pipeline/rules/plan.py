@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tracegrad_pipeline.model.options import Options
 from tracegrad_pipeline.model.trial import Replay, Side
+from tracegrad_pipeline.rules.noise import CONFIRMING
 from tracegrad_pipeline.rules.outcomes import SessionOutcome
 from tracegrad_pipeline.rules.standing import Draw, Line, Standing
 
@@ -183,7 +184,7 @@ def forecast(standings: Sequence[Standing], policy: Policy) -> list[tuple[Order,
         orders += [(Order("baseline", session), 1.0)] * _control_missing(each, options)
         if options.confirm and not each.candidate.draws:
             # Nobody knows yet which sessions will move. Half a pass is what a noisy cohort needs.
-            orders += [(Order("candidate", session), 0.2), (Order("baseline", session), 0.3)]
+            orders += [(Order("candidate", session), 0.25), (Order("baseline", session), 0.25)]
     for order in confirming(standings, policy):
-        orders += [(Order("candidate", order.session), 2.0), (Order("baseline", order.session), 3.0)]
+        orders += [(Order(side, order.session), 1.0) for side in CONFIRMING]
     return orders
