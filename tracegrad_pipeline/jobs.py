@@ -16,6 +16,7 @@ from tracegrad_pipeline.ports import Observer
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.latest import note_verified
 from tracegrad_pipeline.verify import preflight, proposing
+from tracegrad_pipeline.verify.naming import cohort_reference
 from tracegrad_pipeline.verify.recalling import recall
 
 if TYPE_CHECKING:
@@ -44,10 +45,8 @@ class Jobs:
     def _on_one_cohort(self, changes: Sequence[Options], run_of: Callable[[Options], str]) -> list[str]:
         """The first change settles which of an agent's last sessions all of them are tried on."""
         first = run_of(changes[0])
-        run, same = self.store.run(first) if changes[1:] else None, {}
-        if run and run.target and run.target.agent_version_id:
-            cohort, agent = run.target.cohort, self.backend.agent_version(run.target.agent_version_id).agent_name
-            same = {"cohort": f"{agent}/{cohort.name}@{cohort.version}"}
+        run = self.store.run(first) if changes[1:] else None
+        same = {"cohort": cohort_reference(self.backend, run.target)} if run and run.target else {}
         others = (each.model_dump(exclude_unset=True, exclude=SELECTION) | same for each in changes[1:])
         return list(dict.fromkeys([first, *(run_of(Options.model_validate(each)) for each in others)]))
 

@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 
 from testkit.jobs import verify_job
 from testkit.project import BIN, wait_for
+from testkit.scene import Scene
 from testkit.turns import BASELINE, CANDIDATE, Turn
 from tracegrad_pipeline.definitions import defs
 from tracegrad_pipeline.sandbox.processes import Service, answers, free_port
@@ -157,6 +158,8 @@ def test_re_executing_the_older_of_two_reruns_never_pays(project, scene, execute
 
 def test_a_refused_partition_takes_the_corrected_config_or_file_and_fixes_name_config(project, scene, execute):
     worker = scene.prepare(4)
+    neighbour = Scene(scene.connection)
+    neighbour.kitaru.register_cohort("tracegrad-recent", neighbour.agent, neighbour.record(1), "namesake")
     project.run(scene)
     config = {"prompt": "prompt.md", "candidate": "candidate.md", "agent": scene.agent, "evaluator": [scene.evaluator]}
     project.prompt.write_text("Not what was recorded.")
@@ -173,7 +176,7 @@ def test_a_refused_partition_takes_the_corrected_config_or_file_and_fixes_name_c
         tripped.asset_materializations_for_node(each)[0].metadata["replays_bought"].value
         for each in ("experiment_run", "follow_ups")
     ]
-    assert bought == [3, worker.agent_runs.total()] == [3, 8]
+    assert bought == [3, worker.agent_runs.total()] == [3, 9]
 
 
 @pytest.mark.parametrize("moment", ["reading the cohort", "ordering", "watching"])

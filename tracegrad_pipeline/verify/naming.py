@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from tracegrad_pipeline.errors import InvalidInput
-from tracegrad_pipeline.model.catalog import Evaluator
+from tracegrad_pipeline.model.catalog import Evaluator, Target
 from tracegrad_pipeline.model.options import EvaluatorTable, Options
 from tracegrad_pipeline.model.session import Evaluation
 from tracegrad_pipeline.ports import VerificationBackend
@@ -43,3 +43,11 @@ def require_known_measures(options: Options, tables: Mapping[str, EvaluatorTable
         own = [measure.rpartition("/")[2] for measure in measures if measure.rpartition("/")[0] == evaluator]
         for name in table.evaluations if own else ():
             _require_among(f"evaluators.{evaluator}.evaluations", name, own)
+
+
+def cohort_reference(backend: VerificationBackend, target: Target) -> str:
+    """A cohort's name is unique only within its agent, and every agent's recent sessions go by the same one."""
+    cohort = target.cohort
+    version = target.agent_version_id or backend.latest_version_id(cohort.agent_id)
+    owner = f"{backend.agent_version(version).agent_name}/" if version else ""
+    return f"{owner}{cohort.name}@{cohort.version}"

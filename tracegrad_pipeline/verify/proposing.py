@@ -19,7 +19,7 @@ from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.latest import last_request
 from tracegrad_pipeline.store.settings import Settings, load_settings
 from tracegrad_pipeline.verify.drafting import Recorded, draft_run, project_path, with_applied_edits
-from tracegrad_pipeline.verify.naming import require_known_evaluators
+from tracegrad_pipeline.verify.naming import cohort_reference, require_known_evaluators
 from tracegrad_pipeline.verify.selecting import evaluators_for, frozen, pinned_evaluator, select_newest
 from tracegrad_pipeline.verify.traces import Traces
 
@@ -92,7 +92,7 @@ def find_run(backend: VerificationBackend, store: Store, run_id: str | None, ask
         and not asked.names_a_change
         and (latest := store.run(store.choose_run(None)))
     ):
-        asked = _as_it_was_made(latest, asked) if latest.candidate_file or not latest.edits_a_prompt else asked
+        asked = _as_it_was_made(backend, latest, asked) if latest.candidate_file or not latest.edits_a_prompt else asked
     if asked.names_a_change and run_id is None:
         # A rerun takes the newest sessions, unless it is one that was interrupted.
         requests = (last_request(store, each) for each in store.run_ids()[-20:])
@@ -180,7 +180,7 @@ def _has_spent(store: Store, run: Run) -> bool:
     return bool(paid) or store.asset_path(run.id, "experiment_run").exists()
 
 
-def _as_it_was_made(run: Run, asked: Options) -> Options:
+def _as_it_was_made(backend: VerificationBackend, run: Run, asked: Options) -> Options:
     """What made the run, corrected by what is asked now."""
     made: dict[str, object] = {}
     if not asked.names_a_change:
@@ -189,7 +189,7 @@ def _as_it_was_made(run: Run, asked: Options) -> Options:
         made |= {"base": run.base, "prompt": None if run.in_place else run.prompt_file or None}
     if run.target:
         made["evaluator"] = [each.label for each in run.target.evaluators] or None
-        made["cohort"] = None if asked.names_sessions else f"{run.target.cohort.name}@{run.target.cohort.version}"
+        made["cohort"] = None if asked.names_sessions else cohort_reference(backend, run.target)
         made |= run.selection if asked.names_sessions and not asked.cohort else {}
     kept = {name: value for name, value in made.items() if value is not None}
     return Options.model_validate(kept | asked.model_dump(exclude_unset=True))
@@ -215,7 +215,7 @@ def _load_or_make(
         store, baseline_file, run.baseline
     )
     if may_make and (what or (edited and (run.from_run_config or asked.candidate))) and not _has_spent(store, run):
-        return make(_as_it_was_made(run, asked))
+        return make(_as_it_was_made(backend, run, asked))
     if what:
         raise refusal("run_never_changes", run=run_id, what=what)
     return run
