@@ -43,6 +43,10 @@ class Prompts:
     def remember(traces):
         pass
 
+    @staticmethod
+    def result_of(tool, baselines):
+        """A hand-built trace holds only the hash of a result."""
+
 
 def model_call(prompt, **fields):
     Prompts.parts[trimmed_hash(prompt)] = [prompt]

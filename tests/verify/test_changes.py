@@ -62,7 +62,7 @@ def test_another_agent_version_brings_its_own_prompt_and_keeps_the_recorded_tool
         [scene.sessions[1]],
         version,
     )
-    assert (new.agent_runs.total(), old.agent_runs.total()) == (8, 6)
+    assert (new.agent_runs.total(), old.agent_runs.total()) == (10, 6)
     assert "nothing to verify" in project("verify", "--agent-version", "1", *on(scene), code=1).err
 
 

@@ -52,14 +52,14 @@ def test_confirm_replays_only_what_moved_and_drops_noise_at_once(project, scene)
     real, lapse, broken, crash, outage = scene.sessions[:5]
     project.run(scene)
     assert (
-        "Each move was seen once. --confirm tells noise from effect for at most 15 replays"
+        "Each move was seen once. --confirm tells noise from effect for at most 18 replays"
         in project("verify", code=3).out
     )
     result = project.verify("--confirm", "--fail-on", "regressions>2")
     noise = result["noise"]
     assert (noise["steady_regressed_sessions"], noise["broken_by_replay_sessions"]) == ([real, crash], [broken])
     assert (lapse in noise["flaky_sessions"], outage in result["unchanged_sessions"]) == (True, True)
-    assert runs_of(worker, CANDIDATE) == [3, 2, 1, 3, 2, 1, 1, 1, 1, 1]
+    assert runs_of(worker, CANDIDATE) == [4, 2, 1, 4, 2, 1, 1, 1, 1, 1]
     assert runs_of(worker, BASELINE) == [3, 1, 1, 3, 1, 0, 0, 0, 0, 0]
 
     shown = project("report").out

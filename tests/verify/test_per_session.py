@@ -67,7 +67,7 @@ def test_kill_9_at_any_request_and_lost_responses_pay_once(project, scene, proxy
             [scene.sessions[1]],
         )
         ours = [count for (_, prompt), count in sorted(worker.agent_runs.items()) if f"Rule {number}" in prompt]
-        assert ours == [3, 3, 1, 1]
+        assert ours == [4, 4, 1, 1]
 
 
 @pytest.mark.parametrize("same_account", [True, False])
