@@ -28,6 +28,12 @@ def wait_for(condition, seconds=60):
     return found
 
 
+def commit(project, name, text):
+    (project.root / name).write_text(text)
+    for line in ("init -b main", "add .", "-c user.name=Test -c user.email=test@example.com commit -m Prompt"):
+        subprocess.run(["git", *line.split()], cwd=project.root, check=True, capture_output=True)
+
+
 @dataclass
 class Ran:
     code: int

@@ -22,9 +22,7 @@ def test_an_edit_behind_a_handoff_reaches_that_agent_alone(lab, shape, recorded_
     lab.edit()
     lab.project.settings("[kitaru]\nmin_comparable = 1")
     lab.verify()
-    assert lab.outcomes == ["improved"] * 4 + [
-        "NOT_REACHED: the session never reached the agent whose prompt is edited"
-    ]
+    assert lab.outcomes == ["improved"] * 4 + ["NOT_REACHED: the session never reached the prompt that is edited"]
     lab.assert_faithful(only=lambda request: Asked(request).said != QUESTIONS[4:])
     assert (lab.project.root / "threads.db").read_bytes() == threads
 

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracegrad_pipeline.model.change import Edit, Text
+from tracegrad_pipeline.model.change import Change, Edit, Text
 from tracegrad_pipeline.rules.patterns import CannotFill, Matcher
+from tracegrad_pipeline.rules.sending import Rewriter
 
 
 def sent(baseline, candidate, recorded, **options):
@@ -122,3 +123,19 @@ def test_hostile_values_take_no_longer_than_their_length():
     assert sent(baseline, baseline + "!", "a" * 1_000_000) is None
     assert sent("{% " * 20_000, "x" + "{{ a" * 20_000, "{% " * 20_000) is not None
     assert time.process_time() - started < 10
+
+
+RULES = ["Be kind.", "Be kind. Be brief.", "Cite the order.", "Never refund.", "Greet {name} first."]
+
+
+@given(st.permutations(RULES[1:]), st.lists(st.sampled_from([*RULES[:4], ""]), min_size=4, max_size=4))
+def test_several_edits_give_what_the_edited_file_would(before, after):
+    """The first rule is edited too, but no prompt was made from it."""
+    edits = [Edit(before=Text.plain(old), after=Text.plain(new)) for old, new in zip(before, after, strict=True)]
+    unused = Edit(before=Text.plain(RULES[0]), after=Text.plain("Be rude."))
+    change = Change(
+        edits=[unused, *(each for each in edits if each.before != each.after)],
+        kept=[each.before for each in edits if each.before == each.after],
+    )
+    recorded = "\n".join(["You help.", *before]).format(name="Ada")
+    assert Rewriter(change, lambda _: [recorded]).rewrite("").after == ["\n".join(["You help.", *after])]

@@ -47,7 +47,7 @@ def test_a_template_reaches_its_own_agent_behind_a_handoff(lab):
     template.write_text(f"You handle orders. {NEW} for the customer, on their ticket.")
     assert endings(start(lab, "--template", "orders.txt", "--tools", "recorded")) == [
         '{"answer": "GOOD 1"}',
-        "it never reached the agent whose prompt is edited",
+        "it never reached the prompt that is edited",
     ]
     triage = "You send each question to whoever can answer it."
     assert [Asked(each).system for each in lab.endpoint.take()] == [triage, *[template.read_text()] * 2]

@@ -201,6 +201,13 @@ def test_a_rejection_is_of_the_text_and_outlasts_force(project, store, verified)
     assert [each.action for each in history] == ["rejected", "forced", "reconsidered", "applied"]
 
 
+def test_a_rejected_text_does_not_come_back_with_another_line_end(project, store, verified):
+    project("reject")
+    project.candidate.write_text(f"{CANDIDATE}\n")
+    store_verification(store, run("run-0002", candidate=f"{CANDIDATE}\n"), [(1.0, 1.0)])
+    assert "rejected in run-0001" in project("apply", "--run", "run-0002", "--yes", code=1).err
+
+
 def test_a_run_with_no_cohort_does_not_pass_a_text_that_failed(project, store):
     store_verification(store, run(), FAILED)
     store.save_run(run("run-0002", target=None))

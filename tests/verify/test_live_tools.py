@@ -9,7 +9,7 @@ from kitaru.api_models.v1.worker import WorkerCreateRequest, WorkerRuntime
 
 from testkit.project import wait_for
 from testkit.proxy import DROP
-from testkit.scene import Scene
+from testkit.scene import EVALUATOR_SCRIPT, Scene
 from testkit.turns import BASELINE, CANDIDATE, Tool, Turn, record
 from tracegrad_pipeline.kitaru.connection import Connection
 from tracegrad_pipeline.sandbox.server import KitaruServer
@@ -110,3 +110,25 @@ def test_recorded_by_a_worker_that_then_died(project, postgres, tmp_path, monkey
         assert ("ran for real" if live else "passed --max-cost") in project.finish(child, code=3).json["reason"]
         if live:
             assert_shut_until_a_rerun(project, scene, worker)
+
+
+@pytest.mark.parametrize("between", ["another evaluator", "another cohort"])
+def test_a_live_tool_outweighs_every_earlier_pass_until_a_rerun(project, scene, between):
+    mended = []
+    scene.prepare(2, lambda case: Turn(tools=[Tool(live=case.n == 1 and case.nth > 0 and not mended)]))
+    project.run(scene)
+    project.verify()
+    if between == "another evaluator":
+        scene.kitaru.register_evaluator(f"{scene.evaluator}-b", EVALUATOR_SCRIPT)
+        project.verify("--evaluator", f"{scene.evaluator}-b")
+        live, passed = "run-0002", "run-0001"
+    else:
+        scene.kitaru.register_cohort(f"{scene.cohort}-b", scene.agent, scene.sessions[:1], "few")
+        project.verify("--cohort", f"{scene.cohort}-b")
+        live, passed = "run-0001", "run-0002"
+    project.verify("--run", live, "--repeat", 2, code=3)
+    assert f"reached a tool in {live}" in project("check", "candidate.md", code=1).err
+    assert f"reached a tool in {live}" in project("apply", "--yes", "--run", passed, code=1).err
+    mended.append(True)
+    project.verify("--run", live, "--rerun")
+    project("check", "candidate.md")

@@ -25,7 +25,9 @@ def test_a_retry_buys_only_what_failed_and_scores_again_where_only_the_evaluator
     )
     project.run(scene)
     first = project("verify", "--fail-on", "regression", code=3)
-    assert "--fail-on regression: held on the sessions that it could see; 3 sessions that used to pass" in first.err
+    assert (
+        "--fail-on regression: held on the sessions that it could see; 3 sessions that may have regressed" in first.err
+    )
     assert "--retry takes up the sessions that can be mended: 2 replays, about $0.02" in first.out
     worker.score = good_or_bad
     assert project.verify("--retry", "--estimate")["replays"] == 2
@@ -171,3 +173,15 @@ def test_the_printed_stub_has_the_shape_of_a_real_result(project, scene):
     (line,) = (line for line in project("verify").out.splitlines() if line.startswith("stub"))
     assert tomllib.loads(line)["stub"] == {"accepted": True, "to whom": ['Zoë "Z"', 2.5], "queue": {"id": 7}}
     assert "Zoë" not in project("report", "--format", "markdown").out
+
+
+def test_confirm_looks_past_an_outage_of_the_baseline_and_calls_a_late_lapse_noise(project, scene):
+    def agent(case):
+        if case.prompt == BASELINE:
+            return Turn(error="503" if case.replay and (case.n, case.nth) == (0, 0) else None)
+        return Turn("BAD" if case.n == 1 and case.nth < 3 else "GOOD", error=None if case.n else "KeyError")
+
+    scene.prepare(5, agent)
+    project.run(scene)
+    noise = project.verify("--confirm", "--fail-on", "regression", code=4)["noise"]
+    assert (noise["steady_regressed_sessions"], noise["flaky_sessions"]) == (scene.sessions[:1], scene.sessions[1:2])

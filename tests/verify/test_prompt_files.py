@@ -1,12 +1,11 @@
-"""Prompts where they live, and the edit after the first. Outcomes are scripted by the in-process worker."""
+"""Prompts where they live. Outcomes are scripted by the in-process worker."""
 
 import json
-import subprocess
 
 import pytest
 
-from testkit.scene import support
-from testkit.turns import BASELINE, CANDIDATE, Turn
+from testkit.project import commit
+from testkit.turns import Turn
 
 NAMES = ["Ada", "", "Bo\nof {Porto}"]
 TEMPLATE = "You help {name} at our shop.\nLook up the order before you answer {name}."
@@ -24,12 +23,6 @@ FILES = {
 
 def rendered(n, template=TEMPLATE):
     return template.replace("{name}", NAMES[n])
-
-
-def commit(project, name, text):
-    (project.root / name).write_text(text)
-    for line in ("init -b main", "add .", "-c user.name=Test -c user.email=test@example.com commit -m Prompt"):
-        subprocess.run(["git", *line.split()], cwd=project.root, check=True, capture_output=True)
 
 
 def recorded_with_names(scene):
@@ -87,36 +80,3 @@ def test_what_would_be_sent_wrong_is_refused_before_spending(project, scene, nam
         ).err
     )
     assert scene.experiments() == []
-
-
-def test_a_second_edit_is_read_against_the_replays_of_the_first(project, scene):
-    second = CANDIDATE + "- Be kind.\n"
-    worker = scene.prepare(4, lambda case: Turn("GOOD") if "kind" in case.prompt else support(case))
-    project.run(scene)
-    project.verify()
-    project("apply", "--yes")
-    project.candidate.write_text(second)
-    project.start_afresh(scene)
-    result = project.verify()
-    # Only session 1, which the first edit broke. Against the recording it would be session 0.
-    assert (result["improved_sessions"], result["baseline_side"]) == ([scene.sessions[1]], "replays")
-    assert worker.agent_runs.total() == 8
-    project("apply", "--yes")
-    assert project.prompt.read_text() == second
-
-    project.prompt.write_text("Something that was never applied.")
-    project.run(scene)
-    assert "-Something that was never applied." in project("verify", code=1).err
-
-
-def test_a_baseline_that_has_no_replays_is_priced_and_bought_within_the_limit(project, scene):
-    worker = scene.prepare(4)
-    project.run(scene)
-    project("apply", "--yes", "--force")
-    project.candidate.write_text(BASELINE + "- Be kind.\n")
-    project.run(scene)
-    assert "above --max-cost" in project("verify", "--max-cost", "0.12", code=1).err
-    ran = project("verify", "--json", "--max-cost", "1")
-    assert "4 replays of the baseline must be bought too: $0.08" in ran.err
-    assert (ran.json["improved_sessions"], ran.json["regressed_sessions"]) == ([scene.sessions[1]], [scene.sessions[0]])
-    assert worker.agent_runs.total() == 8

@@ -1,6 +1,10 @@
 """The one variable of a verification: a prompt edit, another model, or another agent version."""
 
+from collections.abc import Sequence
+
 from tracegrad_pipeline.records import Record, digest
+
+_PROSE = 12
 
 
 class Slot(Record):
@@ -34,6 +38,11 @@ class Text(Record):
     def plain(cls, text: str, line: int = 1) -> "Text":
         return cls(pieces=(text,), line=line)
 
+    @property
+    def is_prose(self) -> bool:
+        """Long enough not to stand in a prompt by chance."""
+        return sum(len(piece) for piece in self.pieces if isinstance(piece, str)) >= _PROSE
+
     def __str__(self) -> str:
         return "".join(piece.name if isinstance(piece, Slot) else piece for piece in self.pieces)
 
@@ -43,11 +52,24 @@ class Edit(Record):
     after: Text
 
 
+def composed(applied: Sequence[Edit], own: Sequence[Edit]) -> list[Edit]:
+    """From each recorded version of a string to the candidate's. `applied` leads to the baseline, and `own` from it."""
+    wanted, reached = {edit.before.pieces: edit.after for edit in own}, {edit.after.pieces for edit in applied}
+    onward = [
+        Edit(before=edit.before, after=wanted.get(edit.after.pieces, edit.after))
+        for edit in applied
+        if edit.before != edit.after or edit.after.pieces in wanted
+    ]
+    return onward + [edit for edit in own if edit.before.pieces not in reached]
+
+
 class Change(Record):
     """With no field set it is the unchanged agent, which is what the control sends."""
 
     edits: list[Edit] = []
     """From the prompt that the cohort recorded to the one that is sent."""
+    kept: list[Text] = []
+    """The file's other strings that a prompt is made of. No edit may land inside one."""
     model: str | None = None
     agent_version_id: str | None = None
 

@@ -48,7 +48,7 @@ class Decisions(StoredRecord):
 
 
 class Entry(Record):
-    event: Literal["unread", "verified"]
+    event: Literal["unread", "reached_a_tool", "verified"]
     run_id: str
     question: str
     """A hash of the baseline, the cohort version and the evaluators."""

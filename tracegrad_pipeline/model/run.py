@@ -4,7 +4,7 @@ from datetime import datetime
 
 from tracegrad_pipeline.errors import Refusal
 from tracegrad_pipeline.model.catalog import Target
-from tracegrad_pipeline.model.change import Change, Edit, Text
+from tracegrad_pipeline.model.change import Change, Edit, Text, composed
 from tracegrad_pipeline.records import StoredRecord, digest
 from tracegrad_pipeline.text import prompt_hash
 
@@ -30,7 +30,9 @@ class Run(StoredRecord):
     edits: list[Edit] | None = None
     """The strings that differ, in a file that holds more than a prompt."""
     applied_edits: list[Edit] = []
-    """What has been applied to the file since the cohort was recorded."""
+    """What has been applied to the file since the cohort was recorded, from each version that it recorded."""
+    kept: list[Text] = []
+    """The baseline's strings that hold one which changes, or are a recorded prompt by themselves."""
     prompt_strings: list[str] = []
     """Hashes of the candidate's strings that are part of a prompt, in a file that holds more."""
     recorded_prompt: str | None = None
@@ -81,16 +83,13 @@ class Run(StoredRecord):
 
     @property
     def baseline_change(self) -> Change:
-        return Change(edits=self.applied_edits)
+        return Change(edits=composed(self.applied_edits, []), kept=self.kept)
 
     @property
     def change(self) -> Change:
         """All that the candidate's replays differ in from the recording."""
-        edits = {str(edit.after): edit for edit in self.applied_edits}
-        for edit in self.own_edits:
-            earlier = edits.pop(str(edit.before), edit)
-            edits[str(edit.after)] = Edit(before=earlier.before, after=edit.after)
-        return Change(edits=list(edits.values()), model=self.model, agent_version_id=self.agent_version_id)
+        edits = composed(self.applied_edits, self.own_edits)
+        return Change(edits=edits, kept=self.kept, model=self.model, agent_version_id=self.agent_version_id)
 
     def accepts_reading(self, by_run: str, measure: str) -> bool:
         """Runs of one text share a verification, unless this one asks another evaluation to decide."""

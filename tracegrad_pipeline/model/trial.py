@@ -95,8 +95,8 @@ class Note(Record):
     repeat: int = 1
     control: bool = False
     confirm: bool = False
-    baseline_attempt: str | None = None
-    """The attempt of the baseline's trial that it is read against."""
+    baseline_attempts: dict[str, str] = {}
+    """By the key of a baseline's trial, the attempt that it is read against. After an apply it has another baseline."""
     stop: Stop | None = None
     unscored: list[str] = []
     """A hash of each set of sessions that was left without scores, although they were asked for."""

@@ -142,7 +142,7 @@ class VerificationResult(Record):
     earlier_failures: list[ReplayFailure] = []
     """Replays that gave nothing, of sessions that a later replay settled."""
     unseen_sessions: list[str] = []
-    """They used to pass, and could not be compared."""
+    """They could not be compared, and used to pass or have no verdict."""
     rule_helped_sessions: list[str] = []
     borrowed_calls: int
     behaviour_changes: list[BehaviourChange] = []
@@ -290,6 +290,12 @@ class VerificationSummary(StoredRecord):
     @property
     def opens_gate(self) -> bool:
         return self.result.status != "failed"
+
+    @property
+    def reached_a_tool_at(self) -> datetime | None:
+        """By the server's clock, like `attempted_at`."""
+        moment = self.failure and self.failure.facts.get("at")
+        return datetime.fromisoformat(str(moment)) if moment else None
 
 
 class Verification(VerificationSummary):

@@ -16,7 +16,7 @@ _IMPORTS = {
 
 CAUSES = {
     "another_prompt": "ran under another system prompt than the baseline",
-    "not_reached": "never reached the agent whose prompt is edited",
+    "not_reached": "never reached the prompt that is edited",
     "unfillable": "has a prompt that the baseline matches in more than one way",
     "unreadable": "did not record its inputs and its system prompt whole",
     "beyond_an_import": "was imported, and a trace cannot give a replay its image, file, resumed run or graph command",
@@ -157,8 +157,10 @@ _WORDS = {
     "adapter_missing": "Stopped: the first replay recorded no session ({quote}). "
     "Until one does, nothing shows that the "
     "agent honours the tool policy.",
-    "over_spend": "Cancelled: recorded spend of {spent} passed {ask[max_cost]}.",
-    "spend_unknown": "Cancelled: a replay recorded no cost, so {ask[max_cost]} cannot be kept.",
+    "over_spend": "Cancelled: recorded spend of {spent} passed {ask[max_cost]}. "
+    "With a higher limit, {ask[retry]} buys only what is missing.",
+    "spend_unknown": "Cancelled: a replay recorded no cost, so {ask[max_cost]} cannot be kept. "
+    "Without the limit, {ask[retry]} buys only what is missing.",
     "failed_fast": "Stopped early, because the rule {rule} is sure to trip. "
     "Asking again without {ask[fail_fast]} buys only the rest.",
     "terminated": "Terminated, and what was pending is cancelled. Asking again buys only what is missing.",
@@ -174,6 +176,8 @@ _WORDS = {
     "gate_unread": "{run} has replays of this text that nobody has read to the end. Run: tracegrad verify --run {run}",
     "gate_lost": "the newest verification of this text is missing from the store. Run: tracegrad verify --run {run}",
     "gate_failed": "its newest verification failed, in {run} on {cohort}. {quote}",
+    "gate_live_tool": "a replay of it reached a tool in {run}, and no attempt that began since has passed. "
+    "Mend the cause, and run: tracegrad verify --run {run} --rerun",
     "gate_unverified": "this text has no finished verification. Run: tracegrad verify --run {run}",
     "gate_no_cohort": "{run} has no cohort, so this text was never verified. Make a run that names one.",
     "gate_forced": "it was applied with --force",

@@ -104,7 +104,7 @@ def held(noise: Noise) -> str:
 
 
 def unseen(result: VerificationResult) -> str:
-    return f"{counted(len(result.unseen_sessions), 'session')} that used to pass could not be compared"
+    return f"{counted(len(result.unseen_sessions), 'session')} that may have regressed could not be compared"
 
 
 def _price(price: Price) -> str:

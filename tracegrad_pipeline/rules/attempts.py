@@ -50,11 +50,11 @@ def _differences(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
 
 
 def control_for(
-    attempts: Sequence[Attempt], candidate: Attempt | None, agent: AgentVersion, evaluators: Sequence[Evaluator]
+    attempts: Sequence[Attempt], own: str | None, agent: AgentVersion, evaluators: Sequence[Evaluator]
 ) -> Attempt | None:
     """The baseline's attempt that a candidate is read against: its own once it has one, else the newest that fits."""
-    if candidate and candidate.note.baseline_attempt:
-        return next((each for each in attempts if each.id == candidate.note.baseline_attempt), None)
+    if own:
+        return next((each for each in attempts if each.id == own), None)
     return current([each for each in attempts if not run_spec_edits(each, agent)], evaluators)
 
 

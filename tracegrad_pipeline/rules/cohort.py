@@ -12,7 +12,7 @@ from tracegrad_pipeline.model.options import MAX_COHORT_SIZE, Options
 from tracegrad_pipeline.model.prospects import UNCONCERNED, Exclusion, Need, Prospects, Risk
 from tracegrad_pipeline.model.session import Trace, whole_prompt
 from tracegrad_pipeline.model.trial import Side
-from tracegrad_pipeline.rules.patterns import CannotFill
+from tracegrad_pipeline.rules.patterns import CannotFill, finder
 from tracegrad_pipeline.rules.sending import PromptParts, Rewriter, Rewritten, distinct_prompts, override_for
 from tracegrad_pipeline.rules.tools import conflicting_calls, unordered_arguments
 from tracegrad_pipeline.text import listing, resemblance, trimmed_hash
@@ -85,6 +85,7 @@ class Assessment:
     ) -> None:
         self._baselines, self._parts, self._adapter = baselines, parts, adapter
         self._edits = rewriters["candidate"].change.edits
+        self._kept = list(map(finder, rewriters["candidate"].change.kept))
         self._edits_the_baseline = bool(rewriters["baseline"].change.edits)
         self.unfillable: dict[str, CannotFill] = {}
         self._outlines: dict[Side, dict[str, _Outline]] = {side: {} for side in rewriters}
@@ -126,6 +127,9 @@ class Assessment:
         )
         return edited
 
+    def _is_a_kept_string(self, prompt: str) -> bool:
+        return any(each.is_all_of(whole_prompt(self._parts(prompt))) for each in self._kept)
+
     def _exclusion(self, baseline: Trace) -> Exclusion | None:
         prompts = distinct_prompts([baseline])
         if baseline.flaws or self._redacts:
@@ -134,7 +138,11 @@ class Assessment:
             return "unfillable"
         if self._edits and not self._lands_in(prompts):
             elsewhere = self.landed and self._several_agents and not any(map(self._may_be_another_version, prompts))
-            return "not_reached" if elsewhere else "another_prompt"
+            return (
+                "not_reached"
+                if elsewhere or (self.landed and all(map(self._is_a_kept_string, prompts)))
+                else "another_prompt"
+            )
         return None
 
     def _need(self, baseline: Trace) -> Need | None:

@@ -296,10 +296,10 @@ def obstacle(baseline: Trace, replay: Replay, expected: Expectation) -> Obstacle
         return Obstacle("LIVE_TOOL_CALL", detail)
     if detail := _history_miss(pair):
         return Obstacle("TOOL_HISTORY_MISS", detail)
+    if (replay.answered or replay.refused) and (cause := expected.excluded.get(baseline.session_id)):
+        return exclusion(baseline, cause)
     if not replay.answered:
         return _failure(baseline, replay, expected)
-    if cause := expected.excluded.get(baseline.session_id):
-        return exclusion(baseline, cause)
     return next((Obstacle(kind, detail) for kind, rule in _ONCE_ANSWERED if (detail := rule(pair))), None)
 
 

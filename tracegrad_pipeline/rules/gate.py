@@ -46,8 +46,8 @@ def _loose_end(history: History, asked: str | None) -> Finding | None:
     """Replays that nobody has read may have reached a tool, and a verification that is gone may have failed."""
     stored = {each.id for each in history.verifications}
     for entry in {entry.question: entry for entry in history.ledger}.values():
-        if entry is history.ledger[-1] or entry.question == asked:
-            if entry.event == "unread":
+        if entry is history.ledger[-1] or entry.question == asked or entry.event == "reached_a_tool":
+            if entry.event != "verified":
                 return finding("gate_unread", run=entry.run_id)
             if entry.verification_id not in stored:
                 return finding("gate_lost", run=entry.run_id)
@@ -59,8 +59,24 @@ def _failed(verification: VerificationSummary) -> Finding:
     return finding("gate_failed", run=verification.run_id, cohort=verification.target.cohort.label, quote=reason)
 
 
+def _live_tool(history: History, opener: VerificationSummary | Receipt) -> Finding | None:
+    """A live tool outweighs every pass of its own attempt, and of any that had begun by then."""
+    passes = [each.attempted_at for each in history.verifications if each.opens_gate]
+    for each in history.verifications:
+        if moment := each.reached_a_tool_at:
+            mended = any(began and began > moment for began in (*passes, opener.attempted_at))
+            if each.attempted_at == opener.attempted_at or not mended:
+                return finding("gate_live_tool", run=each.run_id)
+    return None
+
+
 def gate(history: History, run: Run | None = None) -> VerificationSummary | Receipt | Finding:
     """What opens the gate, or why it is shut. With a run, only a verification of that run's question opens it."""
+    opener = _opener(history, run)
+    return opener if isinstance(opener, Finding) else _live_tool(history, opener) or opener
+
+
+def _opener(history: History, run: Run | None) -> VerificationSummary | Receipt | Finding:
     if history.rejected_in:
         return finding("gate_rejected", run=history.rejected_in)
     asked = question(run.baseline_hash, run.target.grading) if run and run.target else None

@@ -1,11 +1,11 @@
 """What has been applied to a prompt since a cohort recorded it, worked out from the prompt's receipt."""
 
 import difflib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tracegrad_pipeline.model.change import Edit, Slot, Text
 from tracegrad_pipeline.model.decision import Undo
-from tracegrad_pipeline.rules.patterns import Matcher
+from tracegrad_pipeline.rules.patterns import finder
 from tracegrad_pipeline.text import prompt_hash
 
 KEPT_APPLIES = 20
@@ -43,24 +43,41 @@ def _undone(text: Text, undo: Undo, known: Callable[[str], str | None]) -> Text 
 def applied_since(
     strings: Sequence[Text],
     applies: Sequence[Sequence[Undo]],
-    prompts: Sequence[str],
+    prompts: Callable[[], Iterable[str]],
     known: Callable[[str], str | None],
 ) -> list[Edit]:
-    """For each of the baseline's strings that the recorded `prompts` hold in an earlier version, the edit since.
+    """For each of the baseline's strings that a recorded prompt holds in an earlier version, the edits since.
 
+    Sessions from before and after an apply give an edit each, and the later ones' changes nothing.
     `known` finds a text by its hash, for an apply whose receipt could not keep it.
     """
-
-    def fit(version: Text) -> int:
-        matcher = Matcher(Edit(before=version, after=version))
-        return sum(map(matcher.matched_weight, prompts))
-
     edits = []
     for text in strings:
         versions = [text]
         for undos in applies:
             undo = next((each for each in undos if each.after_hash == prompt_hash(_flat(versions[-1]))), None)
             versions += filter(None, [undo and _undone(versions[-1], undo, known)])
-        if len(versions) > 1 and (recorded := max(versions, key=fit)) != text:
-            edits.append(Edit(before=recorded, after=text))
+        recorded = _recorded(versions, prompts()) if len(versions) > 1 else []
+        edits += [Edit(before=version, after=text) for version in recorded if recorded != [text]]
     return edits
+
+
+def _recorded(versions: Sequence[Text], prompts: Iterable[str]) -> list[Text]:
+    """The versions that some prompt holds. Where one is part of another, that is the longer."""
+    finders, found = {version: finder(version) for version in versions}, set()
+    for prompt in prompts:
+        weights = {version: each.matched_weight(prompt) for version, each in finders.items()}
+        if any(weights.values()):
+            found.add(max(weights, key=weights.__getitem__))
+    return [version for version in finders if version in found]
+
+
+def kept_strings(strings: Iterable[Text], edits: Sequence[Edit], prompts: Sequence[str]) -> list[Text]:
+    """Of the baseline's strings, those that an edit could land in, and those that are a prompt by themselves."""
+    changed, finders = {edit.before.pieces for edit in edits}, [finder(edit.before) for edit in edits]
+    return [
+        text
+        for text in dict.fromkeys(strings)
+        if text.pieces not in changed and text.is_prose
+        if any(each.matched_weight(str(text)) for each in finders) or any(map(finder(text).is_all_of, prompts))
+    ]

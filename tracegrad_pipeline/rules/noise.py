@@ -53,6 +53,7 @@ class Confirmation:
     wanted: Side | None
     """The side of the draw that it needs next."""
     held: bool
+    refuted: bool = False
 
 
 def confirm(agrees: dict[Side, Sequence[bool | None]]) -> Confirmation:
@@ -68,5 +69,5 @@ def confirm(agrees: dict[Side, Sequence[bool | None]]) -> Confirmation:
             used[side] += 1
             spare -= agreed is None
             if agreed is False or spare < 0:
-                return Confirmation(used, None, held=False)
+                return Confirmation(used, None, held=False, refuted=agreed is False)
     return Confirmation(used, None, held=True)

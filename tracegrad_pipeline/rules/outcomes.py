@@ -111,7 +111,7 @@ class Scorer:
         pairs = [each.deciding for index, each in enumerate(repeats) if each.deciding or index < asked.repeat > 1]
         checks = [each.deciding for each in outcome.controls]
         if asked.confirm and shown.deciding and shown.outcome != "unchanged":
-            return _confirm_move(outcome, shown.deciding, judged, position, controls)
+            return _confirm_move(outcome, shown.deciding, judged, position, controls, asked.repeat)
         pairs += [None] * (asked.repeat - len(pairs))
         return _with_steadiness(outcome, pairs, checks or [None] * asked.control)
 
@@ -126,7 +126,12 @@ def _with_steadiness(
 
 
 def _confirm_move(
-    outcome: SessionOutcome, moved: ScorePair, judged: Sequence[Judged], position: int, controls: Sequence[Judged]
+    outcome: SessionOutcome,
+    moved: ScorePair,
+    judged: Sequence[Judged],
+    position: int,
+    controls: Sequence[Judged],
+    asked_repeats: int,
 ) -> SessionOutcome:
     found = noise.confirm(
         {
@@ -138,15 +143,24 @@ def _confirm_move(
     controls = controls[: max(len(outcome.controls), found.used["baseline"])]
     pairs, checks = ([each.deciding for each in side if each.deciding] for side in (repeats, controls))
     outcome = replace(outcome, repeats=repeats, controls=controls, wanted=found.wanted)
-    return _with_steadiness(outcome, pairs if found.held else [*pairs, None], checks)
+    read = _with_steadiness(outcome, pairs if found.held else [*pairs, None], checks)
+    # Among whole repeats, one lapse does not outweigh the rest.
+    is_noise = found.refuted and read.steadiness == "unconfirmed" and asked_repeats == 1
+    return replace(read, steadiness="flaky") if is_noise else read
 
 
 def _confirm_crash(standing: Standing, judged: Sequence[Judged], controls: Sequence[Judged]) -> SessionOutcome:
     """A crash that repeats under the candidate alone is a regression."""
+    errors = {each.detail for each in judged}
+
+    def agrees(control: Judged) -> bool | None:
+        """Another error than the candidate's may be an outage, which says nothing."""
+        return True if control.draw and control.draw.comparable else False if control.detail in errors else None
+
     found = noise.confirm(
         {
             "candidate": [True] * (len(judged) - 1),
-            "baseline": [bool(each.draw and each.draw.comparable) for each in controls],
+            "baseline": list(map(agrees, controls)),
         }
     )
     shown, controls = judged[-1], controls[: found.used["baseline"]]

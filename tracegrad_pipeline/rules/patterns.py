@@ -5,7 +5,7 @@ two searches give different results, the match is ambiguous, and nothing is gues
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -121,7 +121,7 @@ class _Reading:
                 raise CannotFill("unrecorded_value", _line_of(source, match[0]), match[0])
         return self.after
 
-    def filled(self, after: Pattern, text: str, match: _Match) -> str | None:
+    def filled(self, after: Pattern, text: str, match: _Match, write: Callable[[str], str]) -> str | None:
         """None where the match does not settle what the candidate's values are."""
         values: dict[str, list[str]] = {}
         for name, value in zip(self.before.slots, match.values, strict=True):
@@ -134,9 +134,9 @@ class _Reading:
         if open_ended and (after.slots[-1:] != self.before.slots[-1:] or after.literals[-1]):
             return None
         seen: Counter[str] = Counter()
-        pieces = [text[: match.start], after.literals[0]]
+        pieces = [text[: match.start], write(after.literals[0])]
         for name, literal in zip(after.slots, after.literals[1:], strict=True):
-            pieces += [values[name][min(seen[name], len(values[name]) - 1)], literal]
+            pieces += [values[name][min(seen[name], len(values[name]) - 1)], write(literal)]
             seen[name] += 1
         return "".join([*pieces, text[match.end :]])
 
@@ -189,14 +189,18 @@ class Matcher:
         found = self._locate(text)
         return found[0].before.weight if found else 0
 
-    def apply(self, text: str) -> str | None:
-        """The prompt with the edit made, or None if the baseline is not in it."""
+    def is_all_of(self, text: str) -> bool:
+        found = self._locate(text)
+        return found is not None and not (text[: found[1][0].start] + text[found[1][0].end :]).strip()
+
+    def apply(self, text: str, write: Callable[[str], str] = str) -> str | None:
+        """The prompt with the edit made, or None if the baseline is not in it. `write` gives each literal's text."""
         found = self._locate(text)
         if found is None:
             return None
         reading, matches = found
         after = reading.candidate(literal=self._literal)
-        results = {reading.filled(after, text, match) for match in matches}
+        results = {reading.filled(after, text, match, write) for match in matches}
         if len(results) > 1 or None in results:
             edited = [old for old, new in zip(reading.before.literals, after.literals, strict=False) if old != new]
             what = next(iter(reading.before.slots), None) or (edited or reading.before.literals)[0].strip()
@@ -209,3 +213,8 @@ class Matcher:
         if found is None or not isinstance(found[0].after, Pattern) or found[0].before.slots != found[0].after.slots:
             return None
         return list(zip(found[0].before.stripped().literals, found[0].after.stripped().literals, strict=True))
+
+
+def finder(text: Text) -> Matcher:
+    """For looking a string up, which changes nothing."""
+    return Matcher(Edit(before=text, after=text), literal=True)

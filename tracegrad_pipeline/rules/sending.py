@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tracegrad_pipeline.model.change import Change, Edit, Text
+from tracegrad_pipeline.model.change import Change, Text
 from tracegrad_pipeline.model.session import Trace, whole_prompt
-from tracegrad_pipeline.rules.patterns import Matcher
+from tracegrad_pipeline.rules.patterns import Matcher, finder
 
 PromptParts = Callable[[str], list[str]]
 """From a prompt's hash to its parts."""
+_PRIVATE_USE = 0xF0000
 
 
 @dataclass(frozen=True)
@@ -19,25 +20,64 @@ class Rewritten:
     """The positions of the edits that matched."""
 
 
+class _Seals:
+    """Stands in for text that has been written, so that no other edit can match it. Kitaru stores no NUL."""
+
+    def __init__(self) -> None:
+        self._seals: dict[str, str] = {}
+
+    def seal(self, text: str) -> str:
+        # A match is judged by whether its values span lines.
+        line_end = "\n" * ("\n" in text)
+        return text and self._seals.setdefault(text, f"\0{chr(_PRIVATE_USE + len(self._seals))}{line_end}\0")
+
+    def opened(self, text: str) -> str:
+        for written, seal in self._seals.items():
+            text = text.replace(seal, written)
+        return text
+
+
+def _guards(change: Change) -> list[Text]:
+    """The strings that hold an edited one and must stay as they are, an edit's own result among them."""
+    edited = {edit.before.pieces: finder(edit.before) for edit in change.edits}
+    others = {text.pieces: text for text in (*change.kept, *(edit.after for edit in change.edits))}
+    return [
+        text
+        for pieces, text in others.items()
+        if pieces not in edited and any(each.matched_weight(str(text)) for each in edited.values())
+    ]
+
+
 class Rewriter:
     def __init__(self, change: Change, parts: PromptParts, *, literal: bool = False) -> None:
         self.change, self.parts = change, parts
-        self._matchers = [Matcher(edit, literal=literal) for edit in change.edits]
+        self._matchers = [Matcher(edit, literal=literal) for edit in change.edits] + list(map(finder, _guards(change)))
+
+    def _longest_first(self, parts: Sequence[str]) -> list[int]:
+        """Where one string is part of another, a prompt that holds both was made from the longer."""
+        if len(self._matchers) < 2:
+            return list(range(len(self._matchers)))
+        weights = [
+            each.matched_weight(whole_prompt(parts)) or max(map(each.matched_weight, parts), default=0)
+            for each in self._matchers
+        ]
+        return sorted(filter(weights.__getitem__, range(len(weights))), key=lambda position: -weights[position])
 
     def rewrite(self, prompt_hash: str) -> Rewritten:
-        """Raises `CannotFill`."""
+        """Every edit is made in the recorded text, and none in another's result. Raises `CannotFill`."""
         before = after = self.parts(prompt_hash)
-        landed = set()
-        for position, matcher in enumerate(self._matchers):
-            made = [matcher.apply(part) for part in after]
+        landed, seals = set(), _Seals()
+        for position in self._longest_first(before):
+            matcher = self._matchers[position]
+            made = [matcher.apply(part, seals.seal) for part in after]
             if any(part is not None for part in made):
                 after = [old if new is None else new for old, new in zip(after, made, strict=True)]
-            elif len(after) > 1 and (whole := matcher.apply(whole_prompt(after))) is not None:
+            elif len(after) > 1 and (whole := matcher.apply(whole_prompt(after), seals.seal)) is not None:
                 after = [whole]
             else:
                 continue
             landed.add(position)
-        return Rewritten(before, after, frozenset(landed))
+        return Rewritten(before, list(map(seals.opened, after)), frozenset(landed & set(range(len(self.change.edits)))))
 
 
 def override_for(trace: Trace, rewrite: Callable[[str], Rewritten]) -> str | None:
@@ -65,7 +105,7 @@ class Versions:
     def furthest_match(self, prompt: str) -> Text | None:
         """Which version a prompt holds. When one is part of another, that is the longer."""
         texts = (self.recorded, self.baseline, self.candidate)
-        weights = {text: Matcher(Edit(before=text, after=text)).matched_weight(prompt) for text in texts}
+        weights = {text: finder(text).matched_weight(prompt) for text in texts}
         return max(texts, key=weights.__getitem__) if any(weights.values()) else None
 
 

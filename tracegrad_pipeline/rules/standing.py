@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tracegrad_pipeline.model.catalog import Evaluator
 from tracegrad_pipeline.model.session import Evaluation, Trace
-from tracegrad_pipeline.model.trial import Evidence, Replay, Side, Trial
+from tracegrad_pipeline.model.trial import Attempt, Evidence, Replay, Side, Trial
 from tracegrad_pipeline.rules.comparability import Expectation, Obstacle, exclusion, obstacle, unlike_baseline_replay
 
 Scores = Mapping[str, Evaluation]
@@ -64,14 +64,11 @@ class Standing:
     baseline_is_replayed: bool
     recorded_scores: Scores
     recording_unscored: tuple[Evaluator, ...]
+    reference: Draw | None = None
+    """The replay that stands for the baseline, where the recording cannot."""
 
     def line(self, side: Side) -> Line:
         return self.candidate if side == "candidate" else self.baseline
-
-    @property
-    def reference(self) -> Draw | None:
-        """The replay that stands for the baseline, where the recording cannot."""
-        return self.baseline.first if self.baseline_is_replayed else None
 
     @property
     def reference_scores(self) -> Scores:
@@ -83,7 +80,7 @@ class Standing:
     def controls(self) -> Sequence[Draw]:
         """The baseline's replays that show how far it moves by itself."""
         draws, reference = self.baseline.draws, self.reference
-        return draws[draws.index(reference) + 1 :] if reference else draws
+        return draws[draws.index(reference) + 1 :] if reference and reference.obstacle is None else draws
 
     @property
     def decided(self) -> bool:
@@ -94,6 +91,22 @@ class Standing:
     def comparable(self) -> bool:
         sides = [self.candidate.first, self.reference] if self.baseline_is_replayed else [self.candidate.first]
         return all(draw is not None and draw.comparable for draw in sides) and not self.recording_unscored
+
+
+def _typical(baseline: Line, candidate: Attempt | None) -> Draw | None:
+    """An applied prompt may have had a lapse that its later draws showed up, and that must not stand for it.
+
+    Only draws from before the candidate's attempt have a say, so the choice never changes. A tie goes to the one that
+    passes, which leaves a regression to be seen.
+    """
+    earlier = [
+        draw
+        for draw in baseline.draws
+        if draw.comparable and draw.replay.result and (not candidate or draw.replay.result.created < candidate.created)
+    ]
+    failures = [frozenset(name for name, each in draw.scores.items() if each.passed is False) for draw in earlier]
+    commonest = max(failures, key=lambda each: (failures.count(each), -len(each)), default=None)
+    return baseline.first if commonest is None else earlier[failures.index(commonest)]
 
 
 def _wasted_runs(trial: Trial, *, keep_first: bool) -> set[str]:
@@ -162,6 +175,7 @@ class Judge:
                 baseline_is_replayed=replayed,
                 recorded_scores=scores,
                 recording_unscored=() if replayed else unscored,
+                reference=_typical(baseline, evidence.candidate.attempt) if replayed else None,
             )
 
         return [standing(self.baselines[session]) for session in (self.baselines if sessions is None else sessions)]

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
-from tracegrad_pipeline.model.finding import Finding, finding
+from tracegrad_pipeline.model.finding import Fact, Finding, finding
 from tracegrad_pipeline.model.prospects import Prospects
 from tracegrad_pipeline.model.session import Trace
 from tracegrad_pipeline.model.trial import Evidence, Replay, Side
@@ -19,7 +19,8 @@ def live_tool(replay: Replay, side: Side, number: int) -> Finding | None:
     if replay.result is None or not replay.result.live_calls:
         return None
     code = "live_tool" if side == "candidate" else "live_tool_in_control"
-    return Finding(code=code, sessions=[number], facts={"quote": live_tools(replay.result) or ""}, fix={"rerun": True})
+    facts: dict[str, Fact] = {"quote": live_tools(replay.result) or "", "at": replay.result.created.isoformat()}
+    return Finding(code=code, sessions=[number], facts=facts, fix={"rerun": True})
 
 
 def any_live_tool(evidence: Evidence, numbers: dict[str, int]) -> Finding | None:
@@ -72,9 +73,9 @@ class Tripwire:
     def stop(self) -> Finding | None:
         if self._budget is not None:
             if None in self._costs.values():
-                return finding("spend_unknown", fix={"rerun": True})
+                return finding("spend_unknown")
             if self.spent > self._budget:
-                return finding("over_spend", spent=dollars(self.spent), fix={"rerun": True})
+                return finding("over_spend", spent=dollars(self.spent))
         for seen in self._passes.values():
             if len(seen) >= DOOM_SAMPLE and all(found for found, _ in seen.values()):
                 causes = Counter(f"{each.kind or 'failed'}: {each.detail}" for each, _ in seen.values() if each)

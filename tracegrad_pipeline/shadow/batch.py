@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator
-from tracegrad_pipeline.model.change import Edit
+from tracegrad_pipeline.model.change import Edit, Text
 from tracegrad_pipeline.model.session import Trace
 from tracegrad_pipeline.records import Record, StoredRecord
 from tracegrad_pipeline.shadow.buckets import Bucket
@@ -41,6 +41,7 @@ class Prompt(Record):
     """False when this is the recorded text."""
     edits: list[Edit] = []
     """What makes the text from the session's recorded system prompts."""
+    kept: list[Text] = []
 
 
 class Outcome(Record):

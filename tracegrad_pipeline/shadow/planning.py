@@ -164,7 +164,7 @@ def _require_startable(backend: ShadowBackend, draft: Draft) -> None:
     if len(batch.unreplayable) == len(batch.samples):
         reasons = list(dict.fromkeys(batch.unreplayable.values()))[:_SHOWN_REASONS]
         lines = ["No sample can be replayed, so no batch was made:", *(f"- {reason}" for reason in reasons)]
-        if batch.request.mode == "rerender":
+        if batch.request.mode == "rerender" and batch.request.baseline_template is None:
             lines.append(f"A template can use: {listing(draft.variables)}.")
         if any("is undefined" in reason for reason in reasons):
             lines.append(

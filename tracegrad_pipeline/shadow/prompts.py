@@ -10,6 +10,7 @@ from tracegrad_pipeline.model.finding import finding
 from tracegrad_pipeline.model.session import Recording, whole_prompt
 from tracegrad_pipeline.model.steps import Step
 from tracegrad_pipeline.model.wording import CAUSES, word
+from tracegrad_pipeline.rules.lineage import kept_strings
 from tracegrad_pipeline.rules.patterns import CannotFill
 from tracegrad_pipeline.rules.sending import Rewriter, distinct_prompts
 from tracegrad_pipeline.shadow.batch import Prompt
@@ -46,6 +47,8 @@ class Prompter:
         self._step_file = step.template or ""
         candidate, baseline = request.prompt_template, request.baseline_template
         self._edits = None if candidate is None or baseline is None else _edits(self._name, baseline, candidate)
+        strings = read_document(self._name, baseline or "").strings if self._edits else []
+        self._kept = kept_strings((each.text for each in strings), self._edits or [], [])
         if candidate is not None and baseline is None:
             if is_structured(self._name):
                 raise InvalidInput(
@@ -62,7 +65,7 @@ class Prompter:
         """As on the verify path: the edit lands on the prompts that its baseline matches, and on no others."""
         system = self._role == "system"
         parts = recording.prompts if system else {"": [self._recorded(recording)]}
-        rewriter = Rewriter(Change(edits=edits), parts.__getitem__, literal=literal)
+        rewriter = Rewriter(Change(edits=edits, kept=self._kept), parts.__getitem__, literal=literal)
         try:
             made = [rewriter.rewrite(each) for each in (distinct_prompts([recording.trace]) if system else parts)]
         except CannotFill as error:
@@ -72,7 +75,9 @@ class Prompter:
                 word(finding(error.problem, file=self._name, line=error.line, what=error.what))
             ) from None
         text = next((whole_prompt(each.after) for each in made if each.landed), None)
-        return None if text is None else Prompt(role=self._role, text=text, edits=edits if system else [])
+        return (
+            None if text is None else Prompt(role=self._role, text=text, edits=edits if system else [], kept=self._kept)
+        )
 
     @cached_property
     def _owners(self) -> set[str] | None:
@@ -139,4 +144,6 @@ class Prompter:
             return self._rerendered(execution, recording)
         if prompt := self._edited(recording, self._edits):
             return prompt
-        raise Unreplayable("none of its prompts matches the baseline template")
+        raise Unreplayable(
+            "none of its prompts matches the baseline template. Name the version that it ran under as the baseline"
+        )

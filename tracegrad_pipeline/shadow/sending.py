@@ -38,7 +38,7 @@ class Sending:
 
     @cached_property
     def _rewriter(self) -> Rewriter:
-        change = Change(edits=self.prompt.edits, model=self.batch.request.model)
+        change = Change(edits=self.prompt.edits, kept=self.prompt.kept, model=self.batch.request.model)
         return Rewriter(change, self.recording.prompts.__getitem__, literal=True)
 
     @cached_property

@@ -1,19 +1,20 @@
 """The string values of a YAML, JSON or TOML file."""
 
 import json
+import re
 import tomllib
 from collections.abc import Callable
 
 from tracegrad_pipeline.model.change import Text
-from tracegrad_pipeline.records import digest
-from tracegrad_pipeline.sources.strings import Document, Held
+from tracegrad_pipeline.sources.strings import Document
 
 # YAML's aliases can make a few lines stand for billions of values.
 _MAX_VALUES = 200_000
+_INDEX = re.compile(r"/\d+(?=/|$)")
 
 
 def _document(root: object, source: str) -> Document:
-    document = Document([], [])
+    document = Document()
 
     def walk(value: object, path: str, position: int, line: int) -> None:
         if len(document.shape) > _MAX_VALUES:
@@ -35,7 +36,7 @@ def _document(root: object, source: str) -> Document:
         elif isinstance(value, str):
             opening = source.find(value.lstrip().partition("\n")[0][:30], position)
             starts = line + source.count("\n", position, max(position, opening))
-            document.strings.append(Held(Text.plain(value, starts), digest([path, value])))
+            document.add(Text.plain(value, starts), _INDEX.sub("", path))
             document.shape.append((path, line))
         else:
             at = source.find(path.rpartition("/")[2], position)
@@ -48,8 +49,19 @@ def _document(root: object, source: str) -> Document:
 def _yaml(source: str) -> object:
     import yaml  # Slow to import.
 
+    class Loader(yaml.SafeLoader):
+        """Reads a program's own tag, such as !ENV, as a key, and builds nothing from it."""
+
+    def tagged(loader: Loader, _: str, node: yaml.Node) -> object:
+        kinds: dict[type, str] = {yaml.SequenceNode: "seq", yaml.MappingNode: "map"}
+        plain = type(node)(
+            f"tag:yaml.org,2002:{kinds.get(type(node), 'str')}", node.value, node.start_mark, node.end_mark
+        )
+        return {node.tag: loader.construct_object(plain, deep=True)}
+
+    Loader.add_multi_constructor("!", tagged)
     try:
-        return list(yaml.safe_load_all(source))
+        return list(yaml.load_all(source, Loader))
     except yaml.YAMLError as error:
         raise ValueError(" ".join(str(error).split())) from error
 

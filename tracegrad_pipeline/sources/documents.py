@@ -1,11 +1,12 @@
 """Reading a prompt file by its kind, and finding the strings that differ between two versions of it."""
 
+import re
 from collections.abc import Callable
 from itertools import zip_longest
 from pathlib import PurePath
 
 from tracegrad_pipeline.errors import InvalidInput, Refusal
-from tracegrad_pipeline.model.change import Edit, Text
+from tracegrad_pipeline.model.change import Edit, Pieces, Text
 from tracegrad_pipeline.sources import data, python
 from tracegrad_pipeline.sources.strings import Document, Held
 from tracegrad_pipeline.text import prompt_hash
@@ -17,6 +18,7 @@ _READERS: dict[str, Callable[[str], Document]] = {
     ".json": data.read_json,
     ".toml": data.read_toml,
 }
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _OTHER_CODE = frozenset({".js", ".mjs", ".jsx", ".ts", ".tsx", ".go", ".rs", ".java", ".rb", ".ipynb"})
 
 
@@ -29,7 +31,7 @@ def is_structured(name: str) -> bool:
 
 
 def whole_text(source: str) -> Document:
-    return Document([Held(Text.plain(source), prompt_hash(source))], [])
+    return Document([Held(Text.plain(source), "", prompt_hash(source))])
 
 
 def read_document(name: str, source: str) -> Document:
@@ -41,15 +43,32 @@ def read_document(name: str, source: str) -> Document:
         raise InvalidInput(f"{name} cannot be parsed ({error}). Mend it, and run the command again.") from error
 
 
+def _more_than_strings(name: str, line: int) -> Refusal:
+    return Refusal(
+        f"{name} differs from its baseline in more than prompt strings, first near line {line}. "
+        "A replay cannot make that change. Leave it for another commit, or register the new code as an "
+        "agent version and verify that version."
+    )
+
+
 def differing_strings(name: str, baseline: Document, candidate: Document) -> list[Edit]:
     """Refuses two versions that differ in more than strings, comments and layout."""
     for old, new in zip_longest(baseline.shape, candidate.shape):
         if old is None or new is None or old[0] != new[0]:
-            raise Refusal(
-                f"{name} differs from its baseline in more than prompt strings, first near line {(new or old)[1]}. "
-                "A replay cannot make that change. Leave it for another commit, or register the new code as an "
-                "agent version and verify that version."
+            raise _more_than_strings(name, (new or old)[1])
+    edits: dict[Pieces, Edit] = {}
+    for before, after in ((old.text, new.text) for old, new in zip(baseline.strings, candidate.strings, strict=True)):
+        if before.pieces != after.pieces and str(before) == str(after):
+            raise _more_than_strings(name, after.line)
+        if before.pieces != after.pieces and _SURROGATE.search(f"{before}{after}"):
+            raise InvalidInput(
+                f"{name}, line {after.line}: an escape from \\ud800 to \\udfff is half a character, which no model can "
+                "be sent. Write the character itself."
             )
-    pairs = zip(baseline.strings, candidate.strings, strict=True)
-    edits = {(old.text.pieces, new.text.pieces): Edit(before=old.text, after=new.text) for old, new in pairs}
+        twin = edits.setdefault(before.pieces, Edit(before=before, after=after)).after
+        if twin.pieces != after.pieces:
+            raise Refusal(
+                f"{name}: lines {twin.line} and {after.line} held the same text, so nothing shows which of them a "
+                "session was sent. Edit both alike, or register the new code as an agent version and verify that."
+            )
     return [edit for edit in edits.values() if str(edit.before).strip() != str(edit.after).strip()]

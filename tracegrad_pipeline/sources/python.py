@@ -5,8 +5,7 @@ import warnings
 from collections.abc import Iterator
 
 from tracegrad_pipeline.model.change import Slot, Text, joined
-from tracegrad_pipeline.records import digest
-from tracegrad_pipeline.sources.strings import Document, Held
+from tracegrad_pipeline.sources.strings import Document
 
 
 def _slot(node: ast.expr) -> Slot:
@@ -57,8 +56,13 @@ def _has_prose(node: ast.AST) -> bool:
 
 def _name(node: ast.AST) -> str | None:
     match node:
-        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
-            return name
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            called = (each.func if isinstance(each, ast.Call) else each for each in node.decorator_list)
+            return "@".join([node.name, *map(ast.unparse, called)])
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=target, attr="append" | "extend" | "insert"))):
+            return ast.unparse(target)
+        case ast.Expr(value=ast.Constant()):
+            return "__doc__"
         case ast.keyword(arg=argument):
             return argument
         case ast.Assign(targets=[target, *_]) | ast.AnnAssign(target=target) | ast.AugAssign(target=target):
@@ -73,7 +77,7 @@ def _walk(node: ast.AST, document: Document, place: str, holder: ast.expr | None
     if holder and (pieces := _pieces(node)) is not None:
         text = Text(pieces=joined(tuple(pieces)), line=line)
         around = [type(each).__name__ for each in ast.walk(holder) if isinstance(each, ast.BinOp | ast.IfExp)]
-        document.strings.append(Held(text, digest([place, str(text), around])))
+        document.add(text, place, around)
         document.shape.append(("string", line))
         return
     document.shape.append((type(node).__name__, line))
@@ -89,10 +93,13 @@ def _walk(node: ast.AST, document: Document, place: str, holder: ast.expr | None
 
 def read(source: str) -> Document:
     """Raises ValueError, which names the line."""
-    document = Document([], [])
+    document = Document()
     try:
         with warnings.catch_warnings(action="ignore"):  # An odd escape in someone's prompt is not ours to warn of.
-            _walk(ast.parse(source), document, "", None, 1)
+            module = ast.parse(source)
+            if ast.get_docstring(module) is not None and "__doc__" not in source:
+                del module.body[0]  # Unlike a function's, it describes no tool.
+            _walk(module, document, "", None, 1)
     except SyntaxError as error:
         raise ValueError(f"line {error.lineno}: {error.msg}") from error
     return document

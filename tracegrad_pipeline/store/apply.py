@@ -86,7 +86,7 @@ def plan_application(store: Store, run_id: str, accept: Sequence[int] | None, *,
     text = decode_text(content, run.name)
     require_a_change(run.baseline, text)
     _require_untouched(store, run, text)
-    known, gated = history(store, prompt_hash(text)), _has_backend(store, run)
+    known, gated = history(store, text), _has_backend(store, run)
     # With no backend nothing need vouch for the text, but what is known against it still counts.
     answer = gate(known, run if gated else None)
     if isinstance(answer, Finding) and answer.code == "gate_no_cohort" and optimiser.source(store, run.id):
@@ -179,7 +179,7 @@ def reject(store: Store, run_id: str, *, undo: bool = False) -> None:
     run = optimiser.stored_run(store, run_id)
     with store.locked(transaction.LOCK):
         decisions = load_decisions(store, run_id)
-        if undo and not rejected_in(store, run.candidate_hash):
+        if undo and not rejected_in(store, run.candidate_hash, run.candidate):
             raise Refusal(f"The text of {run_id} is not rejected, so there is nothing to take back.")
         if decisions.application and not undo:
             raise Refusal(f"{run_id} has been applied. To undo that: tracegrad revert --run {run_id}")

@@ -22,7 +22,7 @@ def _same_prompts(file: Path, text: str, receipt: Receipt) -> bool:
         return False
     from tracegrad_pipeline.sources.documents import read_document  # Slow to import, and most files are plain.
 
-    return set(receipt.prompt_strings) <= {each.holder for each in read_document(file.name, text).strings}
+    return set(receipt.prompt_strings) == set(read_document(file.name, text).vouched_for(receipt.prompt_strings))
 
 
 def check(store: Store, file: Path) -> str:
@@ -30,7 +30,7 @@ def check(store: Store, file: Path) -> str:
     transaction.recover(store)
     text = read_text(file)
     text_hash, receipt, aside = prompt_hash(text), read_record(receipt_path(file), Receipt), ""
-    known = history(store, text_hash)
+    known = history(store, text)
     if (
         receipt
         and receipt.candidate_prompt_hash != text_hash
@@ -39,10 +39,10 @@ def check(store: Store, file: Path) -> str:
     ):
         text_hash, aside = (
             receipt.candidate_prompt_hash,
-            "; its prompt strings are as they were, and other code has changed",
+            "; the strings that were verified are as they were, and other code has changed",
         )
     fitting = receipt if receipt and receipt.candidate_prompt_hash == text_hash else None
-    answer = gate(history(store, text_hash, fitting) if fitting else known)
+    answer = gate(history(store, text, fitting) if fitting else known)
     if isinstance(answer, Receipt):
         figures = f" ({summary(answer.status, answer.counts)})" if answer.counts else ""
         return f"receipt of verification {answer.verification_id}{figures}{aside}"
@@ -51,5 +51,8 @@ def check(store: Store, file: Path) -> str:
     cause = word(answer)
     if answer.code in ("gate_unknown", "gate_forced"):
         cause = "it has changed since its receipt was written" if receipt and not fitting else cause
-        cause += f". Run: tracegrad verify --candidate {shlex.quote(str(file))} --base HEAD && tracegrad apply"
+        cause += (
+            f". Run: tracegrad verify --candidate {shlex.quote(str(file))} --base HEAD && tracegrad apply\n"
+            "If the edit is committed already, name the commit before it in place of HEAD."
+        )
     raise Refusal(f"{file} is not verified: {cause}")

@@ -9,6 +9,7 @@ from tracegrad_pipeline.model.verdict import VerificationSummary
 from tracegrad_pipeline.rules.gate import History, question
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.formats import read_record
+from tracegrad_pipeline.text import prompt_hash
 
 _FILE = "pipeline-decisions.json"
 
@@ -38,35 +39,42 @@ def ledger(store: Store, candidate_hash: str) -> list[Entry]:
     return (read_record(_ledger_path(store, candidate_hash), Ledger) or Ledger()).entries
 
 
-def log_event(store: Store, run: Run, verification_id: str | None) -> None:
+def log_event(store: Store, run: Run, verification_id: str | None, *, reached_a_tool: bool = False) -> None:
     """With no verification, the entry says that the run's text has replays which are yet to be read."""
     entry = Entry(
-        event="verified" if verification_id else "unread",
+        event="verified" if verification_id else "reached_a_tool" if reached_a_tool else "unread",
         run_id=run.id,
         question=question(run.baseline_hash, run.target.grading if run.target else ""),
         verification_id=verification_id,
     )
     with store.locked("ledger"):
         entries = ledger(store, run.candidate_hash)
-        if entries[-1:] != [entry]:
+        # Only a verification answers a live tool, and more unread replays must not hide it.
+        earlier = [each.event for each in entries if each.question == entry.question][-1:]
+        if entries[-1:] != [entry] and [*earlier, entry.event] != ["reached_a_tool", "unread"]:
             store.write(_ledger_path(store, run.candidate_hash), Ledger(entries=[*entries, entry]))
 
 
-def rejected_in(store: Store, candidate_hash: str) -> str | None:
+def rejected_in(store: Store, candidate_hash: str, text: str) -> str | None:
     """A rejection is of the text, whichever run holds it, and forcing it through does not take that back."""
     rulings: list[tuple[datetime, str | None]] = []
     for run_id, decisions in all_decisions(store).items():
         for decision in (each for each in decisions.history if each.action in ("rejected", "reconsidered")):
-            run = None if decision.candidate_hash else store.run(run_id)
-            if (run.candidate_hash if run else decision.candidate_hash) == candidate_hash:
+            run = store.run(run_id)
+            ruled_on = decision.candidate_hash or (run and run.candidate_hash)
+            # Texts that differ only in outer white space share their replays.
+            alike = run and text and ruled_on == run.candidate_hash and run.candidate.strip() == text.strip()
+            if ruled_on == candidate_hash or alike:
                 rulings.append((decision.at, run_id if decision.action == "rejected" else None))
     return max(rulings, key=lambda ruling: ruling[0])[1] if rulings else None
 
 
-def history(store: Store, candidate_hash: str, receipt: Receipt | None = None) -> History:
+def history(store: Store, text: str, receipt: Receipt | None = None) -> History:
+    """With a receipt, of the text that it was written for."""
+    candidate_hash = receipt.candidate_prompt_hash if receipt else prompt_hash(text)
     return History(
         verifications=store.verifications(candidate_hash, VerificationSummary),
         ledger=ledger(store, candidate_hash),
-        rejected_in=rejected_in(store, candidate_hash),
+        rejected_in=rejected_in(store, candidate_hash, text),
         receipt=receipt,
     )

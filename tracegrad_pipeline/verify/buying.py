@@ -231,7 +231,7 @@ class Buyer:
         if found is trials.live_tool:
             # The gate is shut first, so that it stays shut whatever becomes of us. Nothing may hold up the cancelling.
             with suppress(StoreError, OSError):
-                log_event(self._store, self._question.proposal.run, None)
+                log_event(self._store, self._question.proposal.run, None, reached_a_tool=True)
         runs = [run.id for each in trials.followers.values() for run in each.open_runs if run.running]
         jobs = [replay.job_id or "" for each in trials.followers.values() for replay in each.open_replays]
         if self._halted and found in self._stops and not runs:

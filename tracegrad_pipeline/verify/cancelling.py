@@ -20,9 +20,8 @@ def cancel_replays(backend: VerificationBackend, run: Run, why: Finding) -> tupl
     if candidate is None:
         return [], 0
     # Other runs share the control, so it is stopped only if this run asked for it.
-    control = [
-        each for each in backend.attempts(proposal.address("baseline")) if each.id == candidate.note.baseline_attempt
-    ]
+    own = candidate.note.baseline_attempts.values()
+    control = [each for each in backend.attempts(proposal.address("baseline")) if each.id in own]
     sessions = [session.id for session in backend.cohort_sessions(run.target.cohort)]
     runs = [each.id for attempt in [candidate, *control] for each in attempt.runs if each.running]
     jobs = [

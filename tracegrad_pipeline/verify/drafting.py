@@ -1,15 +1,16 @@
 """Making a run from what was asked: reading its files, and setting them beside the recorded prompts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from tracegrad_pipeline.errors import InvalidInput, Refusal
 from tracegrad_pipeline.files import read_text
 from tracegrad_pipeline.model.catalog import Cohort, Target
-from tracegrad_pipeline.model.change import Edit
+from tracegrad_pipeline.model.change import Text
 from tracegrad_pipeline.model.decision import Receipt
 from tracegrad_pipeline.model.finding import finding
 from tracegrad_pipeline.model.options import Options
@@ -19,8 +20,8 @@ from tracegrad_pipeline.model.trial import trial_key
 from tracegrad_pipeline.model.wording import refusal, refuse_if_any
 from tracegrad_pipeline.ports import Observer, VerificationBackend
 from tracegrad_pipeline.rules.cohort import commonest_prompt, size_problems
-from tracegrad_pipeline.rules.lineage import applied_since
-from tracegrad_pipeline.rules.patterns import Matcher
+from tracegrad_pipeline.rules.lineage import applied_since, kept_strings
+from tracegrad_pipeline.rules.patterns import finder
 from tracegrad_pipeline.rules.sending import distinct_prompts
 from tracegrad_pipeline.sources import git
 from tracegrad_pipeline.sources.documents import differing_strings, is_structured, read_document, whole_text
@@ -32,9 +33,8 @@ from tracegrad_pipeline.text import printable, prompt_hash, trimmed_hash
 from tracegrad_pipeline.verify.selecting import evaluators_for, frozen, select_newest
 from tracegrad_pipeline.verify.traces import Traces
 
-# Enough to tell which version of a prompt a cohort recorded.
+# Enough to tell which strings of a file are prompts.
 _SAMPLED_PROMPTS = 200
-_PROSE = 12
 
 
 def project_path(store: Store, name: str) -> str:
@@ -75,16 +75,13 @@ class Recorded:
 
     def __init__(self, traces: Traces, baselines: Callable[[], list[Trace]]) -> None:
         self.traces, self.baselines = traces, cache(baselines)
-        self.prompts = cache(self._prompts)
+        self.prompts = cache(lambda: list(islice(self.every_prompt(), _SAMPLED_PROMPTS)))
 
-    def _prompts(self) -> list[str]:
-        return [
-            whole_prompt(self.traces.prompt(each)) for each in distinct_prompts(self.baselines())[:_SAMPLED_PROMPTS]
-        ]
+    def every_prompt(self) -> Iterator[str]:
+        return (whole_prompt(self.traces.prompt(each)) for each in distinct_prompts(self.baselines()))
 
-    def hold(self, edit: Edit) -> bool:
-        matcher = Matcher(edit)
-        return any(map(matcher.matched_weight, self.prompts()))
+    def hold(self, text: Text) -> bool:
+        return any(map(finder(text).matched_weight, self.prompts()))
 
 
 def _with_recorded_baseline(run: Run, recorded: Recorded, label: str, observer: Observer) -> Run:
@@ -127,10 +124,9 @@ def _with_edits(run: Run, recorded: Recorded | None) -> Run:
     in_prompts = [
         each.holder
         for each in candidate.strings
-        if each.text.pieces in edited
-        or (recorded and len(str(each.text)) >= _PROSE and recorded.hold(Edit(before=each.text, after=each.text)))
+        if each.text.pieces in edited or (recorded and each.text.is_prose and recorded.hold(each.text))
     ]
-    return run.model_copy(update={"edits": edits, "prompt_strings": in_prompts})
+    return run.model_copy(update={"edits": edits, "prompt_strings": candidate.vouched_for(in_prompts)})
 
 
 def with_applied_edits(store: Store, run: Run, recorded: Recorded) -> Run:
@@ -146,7 +142,21 @@ def with_applied_edits(store: Store, run: Run, recorded: Recorded) -> Run:
 
     document = whole_text(run.baseline) if run.edits is None else read_document(run.prompt_file, run.baseline)
     strings = list(dict.fromkeys(each.text for each in document.strings))
-    return run.model_copy(update={"applied_edits": applied_since(strings, receipt.applies, recorded.prompts(), known)})
+    changes: dict[str, object] = {
+        "applied_edits": applied_since(strings, receipt.applies, recorded.every_prompt, known)
+    }
+    if run.edits is not None:
+        # What an earlier edit verified is still a prompt, although no session has recorded it yet.
+        candidate = read_document(run.prompt_file, run.candidate)
+        changes["prompt_strings"] = candidate.vouched_for([*run.prompt_strings, *receipt.prompt_strings])
+    return run.model_copy(update=changes)
+
+
+def _with_kept_strings(run: Run, recorded: Recorded) -> Run:
+    if run.edits is None:
+        return run
+    strings = (each.text for each in read_document(run.prompt_file, run.baseline).strings)
+    return run.model_copy(update={"kept": kept_strings(strings, [*run.edits, *run.change.edits], recorded.prompts())})
 
 
 def _resolved(store: Store, run: Run, recorded: Recorded, label: str, observer: Observer) -> Run:
@@ -154,7 +164,7 @@ def _resolved(store: Store, run: Run, recorded: Recorded, label: str, observer: 
         return run
     if run.baseline_is_recorded and not run.baseline:
         run = _with_recorded_baseline(run, recorded, label, observer)
-    return with_applied_edits(store, _with_edits(run, recorded), recorded)
+    return _with_kept_strings(with_applied_edits(store, _with_edits(run, recorded), recorded), recorded)
 
 
 def _with_version(backend: VerificationBackend, run: Run, reference: str | None, agent_id: str) -> Run:

@@ -129,7 +129,8 @@ class Spender:
     def _asked(self, note: Note) -> Note:
         proposal, control = self._proposal, self._trials.followers["baseline"].attempt
         requests = [*note.requests, *([self.request, proposal.request_id] if proposal.options.rerun else [])]
-        changes = {"requests": list(dict.fromkeys(requests)), "baseline_attempt": control and control.id}
+        controls = note.baseline_attempts | ({proposal.address("baseline").key: control.id} if control else {})
+        changes = {"requests": list(dict.fromkeys(requests)), "baseline_attempts": controls}
         return with_asked(note, proposal.options).model_copy(update=changes)
 
     def record_what_is_asked(self) -> None:

@@ -99,16 +99,17 @@ def _survey_baseline(backend: VerificationBackend, store: Store, trials: Trials)
     wanted = (
         options.control or options.confirm or note.control or note.confirm or question.prospects.baseline_is_replayed
     )
+    own = note.baseline_attempts.get(question.proposal.address("baseline").key)
     # Nothing on the server says whether 0.1.0 asked for the control, so a tool that it reached counts either way.
     first_release = candidate is not None and not candidate.number
-    if not (wanted or note.baseline_attempt or first_release):
+    if not (wanted or own or first_release):
         return
     attempts = backend.attempts(question.proposal.address("baseline"))
     attempt = control_for(
-        attempts, candidate, question.cohort.readiness.agents["baseline"], question.proposal.target.evaluators
+        attempts, own, question.cohort.readiness.agents["baseline"], question.proposal.target.evaluators
     )
     next_number = max((each.number for each in attempts), default=0) + 1
-    if attempt is None or counted_runs(attempt) is None or not (wanted or note.baseline_attempt or not attempt.number):
+    if attempt is None or counted_runs(attempt) is None or not (wanted or own or not attempt.number):
         trials.start_afresh("baseline", next_number)
         return
     _read(trials, "baseline", _adopted(trials, store, "baseline", attempt))

@@ -155,7 +155,7 @@ def validate_cohort(
     expected = cost.estimate(trials.question.judge.baselines, orders, prospects)
     validated = validated.model_copy(update={"estimate": expected})
     if trials.live_tool:
-        log_event(store, proposal.run, None)
+        log_event(store, proposal.run, None, reached_a_tool=True)
         return validated, trials
     results = [
         each.result
