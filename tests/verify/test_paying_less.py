@@ -68,7 +68,7 @@ def test_confirm_replays_only_what_moved_and_drops_noise_at_once(project, scene)
     assert shown.index("Held when replayed under both sides: 0 improved, 2 regressed. Noise: 1.") < shown.index(
         "Mean score"
     )
-    assert "Replay itself breaks 1 session" in shown
+    assert "1 session got worse under the baseline too" in shown
     assert [label for label in ("(held)", "(noise)", "(broken by replay)") if label not in shown] == []
     assert ElementTree.fromstring(project("report", "--format", "junit").out).find("testsuite").get("failures") == "2"
     paid = worker.agent_runs.total()

@@ -107,3 +107,11 @@ def test_a_session_that_ran_under_the_candidate_is_not_given_the_edit_twice(proj
     project.run(scene)
     (left_out,) = project.verify()["diverged_sessions"]
     assert (left_out["kind"], set(sent(worker))) == ("BASELINE_PROMPT_MISMATCH", {CANDIDATE})
+
+
+def test_an_agent_with_no_prompt_can_be_given_its_first(project, scene):
+    scene.record(2, prompt="")
+    scene.freeze()
+    worker, on = scene.worker(), ("--cohort", scene.cohort, "--evaluator", scene.evaluator)
+    assert project.verify("--candidate", "candidate.md", *on)["paired"]["count"] == 2
+    assert sent(worker) == [CANDIDATE] * 2

@@ -121,12 +121,15 @@ def remarks(result: VerificationResult, door: Door) -> list[str]:
     if noise and noise.broken_by_replay_sessions:
         broken = counted(len(noise.broken_by_replay_sessions), "session")
         lines.append(
-            f"Replay itself breaks {broken}, under the baseline too. A tool may leave state that a later step reads."
+            f"{broken} got worse under the baseline too. The recorded answer may have been lucky, "
+            "or a tool may leave state that a later step reads."
         )
     if noise and (control := noise.control):
         moved = f"{control.improved + control.regressed} of {control.compared}"
         what = "agent" if result.candidate_model or result.candidate_agent_version_id else "prompt"
         lines.append(f"The unchanged {what} moved {moved} ({control.improved} up, {control.regressed} down).")
+    if result.candidate_model:
+        lines.append("Each session kept the prompt that it recorded.")
     if result.baseline_side == "replays":
         lines.append("The baseline's figures come from its own replays, since the recording cannot stand for it.")
     if result.earlier_failures:

@@ -20,6 +20,7 @@ from tracegrad_pipeline.text import listing, resemblance, trimmed_hash
 EXTENDED_FRAMEWORKS = ("pydantic_ai", "langgraph", "openai-agents")
 # If one session shows these, any other may come to them, and Kitaru's own adapter would run a tool or do nothing.
 _OF_THE_AGENT: tuple[Need, ...] = ("output_function", "whole_graph", "no_history", "nested_tools")
+_NO_PROMPT = trimmed_hash("")
 _OF_A_SESSION: tuple[Need, ...] = ("conversation", "media", "rich_result", "ordered_inputs")
 
 
@@ -134,7 +135,9 @@ class Assessment:
         prompts = distinct_prompts([baseline])
         if baseline.flaws or self._redacts:
             return baseline.flaws[0] if baseline.flaws else "redacted"
-        if any(prompt in self.unfillable for prompt in prompts):
+        # An agent's first prompt would reach every other agent that has none.
+        bare = {call.speaker for call in baseline.model_calls if call.prompt_hash == _NO_PROMPT}
+        if any(prompt in self.unfillable for prompt in prompts) or (len(bare) > 1 and self._lands_in([_NO_PROMPT])):
             return "unfillable"
         if self._edits and not self._lands_in(prompts):
             elsewhere = self.landed and self._several_agents and not any(map(self._may_be_another_version, prompts))
@@ -155,7 +158,7 @@ class Assessment:
             return "instructions"
         for outlines in self._outlines.values() if self._edits else ():
             shapes = {prompt: outlines[prompt].shape for prompt in distinct_prompts([baseline])}
-            if override_for(baseline, shapes.__getitem__) is None:
+            if any(each.after for each in shapes.values()) and override_for(baseline, shapes.__getitem__) is None:
                 return "prompt_shape"
         return next((need for need in _OF_A_SESSION if need in baseline.traits), None)
 

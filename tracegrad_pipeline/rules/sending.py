@@ -72,7 +72,7 @@ class Rewriter:
             made = [matcher.apply(part, seals.seal) for part in after]
             if any(part is not None for part in made):
                 after = [old if new is None else new for old, new in zip(after, made, strict=True)]
-            elif len(after) > 1 and (whole := matcher.apply(whole_prompt(after), seals.seal)) is not None:
+            elif len(after) != 1 and (whole := matcher.apply(whole_prompt(after), seals.seal)) is not None:
                 after = [whole]
             else:
                 continue
