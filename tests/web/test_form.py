@@ -59,9 +59,16 @@ def test_the_form_comes_back_with_what_was_typed_and_asks_before_a_doubtful_star
         before = typed()
         press(page, "Start the batch")
         expect(alert).to_contain_text("Did you mean 'vars.refund_days'?")
+        expect(alert).to_contain_text("name today's template: in the field “Today's version”, or as")
+        expect(page.get_by_role("textbox", name="Today's version")).to_be_visible()
         expect(page.locator("#preview pre")).to_have_text("</textarea><b>Refund</b> within refund_dyas days.")
         expect(page.locator("#preview mark")).to_have_text("refund_dyas")
         assert (typed(), fits_a_phone(page)) == (before, True)
+
+        page.get_by_role("combobox", name="Agent").fill(f"{scene.agent}@")
+        press(page, "Start the batch")
+        expect(alert).to_contain_text(f"'{scene.agent}@' names no version. Write '{scene.agent}' for the latest")
+        page.get_by_role("combobox", name="Agent").fill("")
 
         for settings, answer, cause in [
             ('[replay]\nsafe_agents = ["kitaru:another"]', None, "Not in replay.safe_agents"),

@@ -51,7 +51,13 @@ def pick_version(kind: str, reference: str, versions: Sequence[Versioned]) -> Ve
     for version in by_number or [each for each in newest_first if each.display_version == wanted]:
         return version
     known = (f"{each.version}" + (f" ({each.display_version})" if each.display_version else "") for each in versions)
-    raise NotFound(f"The {kind} '{name}' has no version {wanted or 'yet'}. Its versions: {listing(known)}.")
+    if not versions:
+        raise NotFound(f"The {kind} '{name}' has no version yet.")
+    if not wanted:
+        raise NotFound(
+            f"'{reference}' names no version. Write '{name}' for the latest, or add one of these: {listing(known)}."
+        )
+    raise NotFound(f"The {kind} '{name}' has no version {wanted}. Its versions: {listing(known)}.")
 
 
 def evaluator_config(evaluator: Evaluator) -> EvaluatorConfig:

@@ -16,6 +16,11 @@ _PAGE_WORDS = {
     "Refused before spending:\n": "Nothing was started:\n",
     "Nothing is lost: the same command resumes.": "",
     "run the command again": "try again",
+    ", which is `baseline_template` in a request": "",
+    "with --prompt or --base": "in the field “Today's version”",
+    "Name the git ref that has its earlier version with --base, or a copy of it with --prompt": (
+        "Paste its earlier version into the field “Today's version”"
+    ),
 }
 
 
