@@ -56,6 +56,10 @@ class Lab(ExitStack):
         version = self.scene.kitaru.register_agent(self.scene.agent, COMMAND, self.env, str(self.project.root))
         self.enter_context(self.server.worker(only_agent_version=version, env=self.endpoint.env))
 
+    def write_the_ids_into_the_code(self):
+        self.edit("**IDENTITY", f"agent_id={self.scene.agent_id!r}, agent_version_id={self.scene.version_id!r}")
+        return self
+
     def _forget_workers(self):
         workers = self.connection.client.workers
         for worker in self.connection.all(workers.iter()):

@@ -91,3 +91,10 @@ def test_a_node_that_answers_tool_calls_with_its_own_code_is_replaced_or_must_be
     assert lab.outcomes == ["improved", "TOOL_HISTORY_MISS: erase() was never recorded in this session", "improved"]
     # The third goes another way than it did, and both of its nodes still get the recorded customer.
     lab.assert_faithful(only=lambda request: "receipt" not in str(request) or questions[0] in Asked(request).said)
+
+
+def test_another_version_is_replayed_though_its_code_names_the_first(lab):
+    lab.install("langgraph_agent", "ready-made").record(f"1: {ORDER}").edit()
+    lab.write_the_ids_into_the_code().new_version()
+    lab.verify(change=["--agent-version", "2"])
+    assert (lab.outcomes, lab.effects) == (["improved"], [])

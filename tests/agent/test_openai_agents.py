@@ -33,7 +33,7 @@ def test_another_version_takes_up_a_later_turn_at_the_agent_where_it_began(lab):
     lab.install("openai_agents_agent", "text").import_from("kitaru_")
     lab.record(*QUESTIONS[2:4]).import_from("tracegrad_agent.")
     lab.edit()
-    lab.new_version()
+    lab.write_the_ids_into_the_code().new_version()
     lab.verify(change=["--agent-version", "2"])
     assert lab.outcomes == ["improved"] * 2
     assert [set(asked.tools) for asked in map(Asked, lab.endpoint.requests) if asked.said[-1] == QUESTIONS[3]] == [

@@ -99,3 +99,10 @@ def test_the_printed_tool_rules_answer_the_misses_and_a_retry_buys_only_those(la
     assert len(lab.verify("--retry")["rule_helped_sessions"]) == 3
     assert lab.outcomes == ["improved"] * 5
     assert (len(lab.scene.replays()), lab.effects) == (8, [])
+
+
+def test_another_version_is_replayed_though_its_code_names_the_first(lab):
+    lab.install("pydantic_ai_agent", "plain").record(f"1: {ORDER}").edit()
+    lab.write_the_ids_into_the_code().new_version()
+    lab.verify(change=["--agent-version", "2"])
+    assert (lab.outcomes, lab.effects) == (["improved"], [])

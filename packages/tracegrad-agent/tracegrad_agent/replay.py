@@ -23,6 +23,11 @@ def in_a_replay() -> bool:
     return bool(os.environ.get("KITARU_REPLAY_ID"))
 
 
+def in_a_task() -> bool:
+    """A task brings its own agent and version, and Kitaru refuses a session that names others."""
+    return bool(os.environ.get("KITARU_TASK_ID"))
+
+
 def _runs_no_tool(response: ReplayResponse) -> bool:
     """As every policy on tracegrad's verify path. Answers that people wrote for a replay of their own are Kitaru's."""
     policy = response.tool_policy

@@ -18,7 +18,7 @@ from tracegrad_agent.langgraph.steps import Gate
 from tracegrad_agent.langgraph.threads import record_from_any_thread
 from tracegrad_agent.langgraph.tools import intercept_tool_nodes, intercept_tools
 from tracegrad_agent.notary import Notary
-from tracegrad_agent.replay import Replay, in_a_replay, is_nested, the_run
+from tracegrad_agent.replay import Replay, in_a_replay, in_a_task, is_nested, the_run
 
 # At import, since a program may run another agent before it wraps this one. Outside a replay it changes nothing.
 intercept_tools()
@@ -35,6 +35,8 @@ class KitaruGraphRunner(kitaru_langgraph.KitaruGraphRunner[InputT, OutputT]):
             self._extend()
 
     def _extend(self) -> None:
+        if in_a_task():
+            self._agent_id = self._agent_version_id = None
         if in_a_replay():
             # A graph has no one place where its models and tools could be wrapped, so their classes are.
             intercept_models()

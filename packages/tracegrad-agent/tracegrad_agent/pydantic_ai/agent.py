@@ -12,7 +12,7 @@ from pydantic_ai import AgentRun
 
 from tracegrad_agent.pydantic_ai.capability import Capability
 from tracegrad_agent.pydantic_ai.guards import guard_other_agents, output_code
-from tracegrad_agent.replay import in_a_replay, is_nested, the_run
+from tracegrad_agent.replay import in_a_replay, in_a_task, is_nested, the_run
 
 # At import, since a program may run another agent before it wraps this one. Outside a replay it changes nothing.
 guard_other_agents()
@@ -33,6 +33,8 @@ class KitaruAgent(kitaru_pydantic_ai.KitaruAgent[AgentDepsT, OutputDataT]):
     def _extend(self) -> None:
         stock = self._capability
         self._capability = Capability(**{each.name: getattr(stock, each.name) for each in fields(stock) if each.init})
+        if in_a_task():
+            self._capability.agent_id = self._capability.agent_version_id = None
 
     @asynccontextmanager
     async def iter(self, *args: Any, **kwargs: Any) -> AsyncGenerator[AgentRun[Any, Any]]:
