@@ -38,6 +38,21 @@ def test_a_graph_with_a_rendered_prompt_is_one_bucket_and_gets_each_sessions_val
     assert endings(start(lab, *edited, "--model", "gpt-4o-mini")) == ["GOOD 1", "GOOD 2", "GOOD 333"]
     assert {each["model"] for each in lab.endpoint.requests} == {"gpt-4o-mini"}
     assert (lab.effects.count("get_order"), lab.effects.count("checkpoint")) == (3, 0)
+    assert "mail_the_answer" not in lab.effects
+
+
+@pytest.mark.parametrize(
+    ("agent", "shape", "wrapper"),
+    [("pydantic_ai", "plain", "KitaruAgent"), ("openai_agents", "text", "KitaruRunner")],
+)
+def test_a_live_replay_ends_with_its_run_even_where_nothing_shows_the_adapter(lab, agent, shape, wrapper):
+    lab.install(f"{agent}_agent", shape).import_from("kitaru_")
+    lab.record(f"1: {ORDER}")
+    lab.edit(
+        f"from kitaru_{agent} import {wrapper}", f"import tracegrad_agent.{agent} as ours\n{wrapper} = ours.{wrapper}"
+    )
+    label(lab)
+    assert (endings(start(lab))[0].count("BAD 1"), lab.effects) == (1, ["get_order"])
 
 
 def test_a_template_reaches_its_own_agent_behind_a_handoff(lab):

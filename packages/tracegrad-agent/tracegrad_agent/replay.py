@@ -4,7 +4,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import ClassVar, NoReturn
 from uuid import UUID
@@ -17,6 +17,9 @@ from tracegrad_agent.client import ask
 from tracegrad_agent.history import History
 from tracegrad_agent.prompts import Prompts
 from tracegrad_agent.safety import Stopped
+
+# tracegrad finds a shadow replay again by this evaluator. It is there even when there is no brief.
+_MARKER = "tracegrad-replay-marker"
 
 
 def in_a_replay() -> bool:
@@ -34,6 +37,11 @@ def _runs_no_tool(response: ReplayResponse) -> bool:
     configs = [policy.default, *(config for name, config in policy.tools.items() if name != NEEDS_EXTENSION)]
     kinds = (HistoryConfig, StaticConfig) if CARRIER in policy.tools else (HistoryConfig,)
     return all(isinstance(config, kinds) and config.on_miss is ToolPolicyOnMiss.FAIL for config in configs)
+
+
+def _is_ours(response: ReplayResponse) -> bool:
+    marked = any(config.evaluator == _MARKER for config in response.evaluators)
+    return marked or CARRIER in response.tool_policy.tools or _runs_no_tool(response)
 
 
 class Replay:
@@ -55,8 +63,9 @@ class Replay:
     @classmethod
     def begin(cls, response: ReplayResponse | None, *, prompts_quote_answers: bool = False) -> "Replay | None":
         """None for a recording, and for a replay that runs tools and is not tracegrad's: those are left to Kitaru."""
-        replay = response and cls(response, prompts_quote_answers=prompts_quote_answers)
-        cls.current = replay if replay and (replay.guarded or replay.brief) else None
+        cls.current = (
+            cls(response, prompts_quote_answers=prompts_quote_answers) if response and _is_ours(response) else None
+        )
         return cls.current
 
     def opening(self, form: str) -> Json:
@@ -70,12 +79,13 @@ class Replay:
 
 
 @cache
-def _guarded_before_it_begins() -> bool:
-    return _runs_no_tool(ask(lambda client: client.replays.get(UUID(os.environ["KITARU_REPLAY_ID"]))))
+def _asked_for() -> ReplayResponse:
+    """For what happens before the agent has begun."""
+    return ask(lambda client: client.replays.get(UUID(os.environ["KITARU_REPLAY_ID"])))
 
 
 def is_guarded() -> bool:
-    return Replay.current.guarded if Replay.current else in_a_replay() and _guarded_before_it_begins()
+    return Replay.current.guarded if Replay.current else in_a_replay() and _runs_no_tool(_asked_for())
 
 
 def stray(tool: str) -> Stopped:
@@ -94,9 +104,17 @@ def _exit(code: int) -> NoReturn:
     os._exit(code)
 
 
+def _ends_the_process() -> bool:
+    if not (in_a_replay() and in_a_task()):
+        return False
+    with suppress(Exception):
+        return Replay.current is not None or _is_ours(_asked_for())
+    return True  # Kitaru does not say whose it is, and stopping is the safe guess.
+
+
 @contextmanager
 def the_run() -> Iterator[None]:
-    """End a guarded replay's process with its run.
+    """End the process with its run, in every replay of tracegrad's, even one whose tools are live.
 
     What a program does next, such as sending the answer or handling the failure, would happen for real.
     """
@@ -104,12 +122,12 @@ def the_run() -> Iterator[None]:
     try:
         yield
     except BaseException:
-        if Replay.current and Replay.current.guarded and os.environ.get("KITARU_TASK_ID"):
+        if _ends_the_process():
             traceback.print_exc()
             _exit(1)
         raise
     else:
-        if Replay.current and Replay.current.guarded and os.environ.get("KITARU_TASK_ID"):
+        if _ends_the_process():
             _exit(0)
     finally:
         Replay._entered = False
