@@ -113,6 +113,8 @@ class Stamp(Record):
     """Each tool that the model was offered, with the names of its arguments."""
     first_tools: list[str] | None = None
     """Those of the first model call."""
+    identity: str | None = None
+    """A hash of the first agent's name and of the functions that build its prompt, where those tell it from others."""
     redacts: bool = False
     remote_conversation: bool = False
 

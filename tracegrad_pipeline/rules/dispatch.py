@@ -105,6 +105,9 @@ class Dispatcher:
             # It is sent to no model, and only shows which of the agents the session began at.
             sent = {prompt: self.rewriter.parts(prompt) for prompt in distinct_prompts(traces)[:1]}
         asked_for = {call.requested_model for trace in traces for call in trace.root_calls if change.model}
+        identities = list[JsonValue](
+            sorted({trace.stamp.identity for trace in traces if trace.stamp and trace.stamp.identity})
+        )
         return {
             "version": BRIEF_VERSION,
             "model": change.model,
@@ -114,6 +117,8 @@ class Dispatcher:
             ),
             **prompts_for([] if change.agent_version_id else traces, sent, each_call=each_call),
             **self._graph,
+            # Left out when empty: runs are reused by what they were sent.
+            **({"identities": identities} if identities else {}),
         }
 
     def _override(self, trace: Trace) -> str | None:

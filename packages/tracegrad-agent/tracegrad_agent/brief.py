@@ -33,6 +33,8 @@ class Brief:
     """The lines of the recorded prompts that the edit takes out."""
     rewrites: list[dict[str, Json]] = field(default_factory=list)
     """For a prompt that the recording lacks: the `versions` of each edited string, and the one that is `wanted`."""
+    identities: list[str] = field(default_factory=list)
+    """The stamped identity of each agent that the sessions began at."""
     other_agent: bool = False
     """A shadow replay gives the recorded prompts to another agent than the one that sent them."""
     opening: Json = None

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from tracegrad_agent.brief import ANY_SPEAKER, Brief
+from tracegrad_agent.identity import Identity
 from tracegrad_agent.safety import Stopped
 
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?")
@@ -56,8 +57,9 @@ def _share_a_phrase(first: str, second: str) -> bool:
     return bool(phrases(first, length) & phrases(second, length))
 
 
-def another_agent(sign: str) -> Stopped:
-    return Stopped(f"{sign}. Register a command that runs only the agent which recorded these sessions", spent=False)
+def another_agent(sign: str, otherwise: str = "") -> Stopped:
+    advice = "Register a command that runs only the agent which recorded these sessions"
+    return Stopped(". ".join(filter(None, [sign, advice, otherwise])), spent=False)
 
 
 class Prompts:
@@ -69,6 +71,8 @@ class Prompts:
         self._latest: dict[str, tuple[list[str], list[str]]] = {}
         self._rendered: dict[tuple[str, ...], list[str]] = {}
         self._first_speaker: str | None = None
+        self.identity = Identity()
+        """Of the agent that the replay begins at."""
 
     def edited(self, live: Sequence[str]) -> list[str]:
         parts = list(live)
@@ -77,10 +81,24 @@ class Prompts:
         return parts
 
     def _require_the_same_agent(self, live: Sequence[str], recorded: Sequence[str]) -> None:
-        if not _share_a_phrase("\n".join(self.edited(live)), "\n".join([*recorded, *self._brief.was])):
-            raise another_agent(
-                "the agent that it reached first has nothing of the recorded prompt, so it seems to be another one"
-            )
+        known = "\n".join([*recorded, *self._brief.was])
+        if _share_a_phrase("\n".join(self.edited(live)), known):
+            return
+        # Two agents may share their functions and differ in the rest.
+        if self._is_named_in_the_brief() and all(text.strip() in known for text in self.edited(self.identity.fixed)):
+            return
+        raise another_agent(
+            "the agent that it reached first has nothing of the recorded prompt, so it seems to be another one",
+            "If it only chose another prompt, have the command choose the recorded one, or name the agent and record "
+            "through tracegrad-agent",
+        )
+
+    def _is_named_in_the_brief(self) -> bool:
+        brief, identity = self._brief, self.identity
+        if brief.identities:
+            return identity.key in brief.identities
+        # A recording with no identity may still name its agent, as at a handoff.
+        return bool(identity.functions and identity.name and identity.name == (brief.opening or {}).get("agent"))
 
     def choose(self, speaker: str, live: Sequence[str], trail: str) -> list[str]:
         """`trail` is a hash of what has led up to this call."""

@@ -15,6 +15,8 @@ from kitaru.api_models.v1.replay_config import HistoryConfig, ReplayOverride, St
 from tracegrad_agent.brief import CARRIER, NEEDS_EXTENSION, Json, digest, read_brief
 from tracegrad_agent.client import ask
 from tracegrad_agent.history import History
+from tracegrad_agent.identity import Identity
+from tracegrad_agent.notary import Notary
 from tracegrad_agent.prompts import Prompts
 from tracegrad_agent.safety import Stopped
 
@@ -86,6 +88,14 @@ def _asked_for() -> ReplayResponse:
 
 def is_guarded() -> bool:
     return Replay.current.guarded if Replay.current else in_a_replay() and _runs_no_tool(_asked_for())
+
+
+def identify(identity: Identity, notary: Notary) -> None:
+    """Say which agent a run begins at, for its recording and for its replay."""
+    if identity.key:
+        notary.stamp["identity"] = identity.key
+    if Replay.current and Replay.current.prompts:
+        Replay.current.prompts.identity = identity
 
 
 def stray(tool: str) -> Stopped:

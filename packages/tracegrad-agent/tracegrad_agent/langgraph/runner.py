@@ -9,7 +9,11 @@ from kitaru_langgraph.recording import InvocationRecorder
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
+from langgraph.constants import START
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
 
+from tracegrad_agent.identity import Identity
 from tracegrad_agent.langgraph.inputs import order_of_inputs, starting_input
 from tracegrad_agent.langgraph.invocation import MAIN_STEP, Invocation, Listener
 from tracegrad_agent.langgraph.memory import keep_memory_apart
@@ -18,10 +22,19 @@ from tracegrad_agent.langgraph.steps import Gate
 from tracegrad_agent.langgraph.threads import record_from_any_thread
 from tracegrad_agent.langgraph.tools import intercept_tool_nodes, intercept_tools
 from tracegrad_agent.notary import Notary
-from tracegrad_agent.replay import Replay, in_a_replay, in_a_task, is_nested, the_run
+from tracegrad_agent.replay import Replay, identify, in_a_replay, in_a_task, is_nested, the_run
 
 # At import, since a program may run another agent before it wraps this one. Outside a replay it changes nothing.
 intercept_tools()
+
+
+def _identity(graph: Any) -> Identity:
+    """Any node but a ToolNode may build the prompt."""
+    nodes = graph.nodes.items() if isinstance(graph, Pregel) else ()
+    steps = [node.bound for name, node in nodes if name != START and not isinstance(node.bound, ToolNode)]
+    functions = [getattr(step, "func", None) or getattr(step, "afunc", None) for step in steps]
+    name = getattr(graph, "name", None)
+    return Identity(None if name == "LangGraph" else name, functions)
 
 
 class KitaruGraphRunner(kitaru_langgraph.KitaruGraphRunner[InputT, OutputT]):
@@ -70,6 +83,7 @@ class KitaruGraphRunner(kitaru_langgraph.KitaruGraphRunner[InputT, OutputT]):
     ) -> RunnableConfig:
         notary = Notary(recorder.client)
         notary.stamp["redacts"] = recorder.policy.redactor is not None
+        identify(_identity(self.graph), notary)
         listener = Listener(notary, recorder.policy)
         callbacks: list[BaseCallbackHandler] = [listener]
         if bridge is None:

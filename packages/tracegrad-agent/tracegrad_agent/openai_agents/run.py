@@ -12,11 +12,12 @@ from kitaru_openai_agents.recording import RunRecorder
 from kitaru_openai_agents.replay import PreparedReplay, _copy_run_config, prepare_replay
 from pydantic_core import to_jsonable_python
 
+from tracegrad_agent.identity import Identity
 from tracegrad_agent.notary import Notary
 from tracegrad_agent.openai_agents import guards
 from tracegrad_agent.openai_agents.starting import starting_agent
 from tracegrad_agent.openai_agents.tools import Answerer
-from tracegrad_agent.replay import Replay
+from tracegrad_agent.replay import Replay, identify
 
 _KEPT_AT_THE_PROVIDER = ("previous_response_id", "conversation_id")
 
@@ -85,6 +86,7 @@ class Run:
                 config = options["run_config"]
                 config.model = _tried_model(replay.override.model, config.model or agent.model)
         self._first = self._notary.stamp["first_agent"] = agent.name
+        identify(Identity(agent.name, [agent.instructions] if callable(agent.instructions) else []), self._notary)
         agents, remote = guards.reachable(agent), any(map(options.get, _KEPT_AT_THE_PROVIDER))
         for each in agents:
             self._notary.offered(

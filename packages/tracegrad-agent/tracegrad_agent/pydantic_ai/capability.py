@@ -13,15 +13,17 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
 
 from tracegrad_agent.history import Call
+from tracegrad_agent.identity import Identity
 from tracegrad_agent.key_order import declared_order, in_order, key_order
 from tracegrad_agent.notary import Notary
 from tracegrad_agent.pydantic_ai import guards, messages
-from tracegrad_agent.replay import Replay
+from tracegrad_agent.replay import Replay, identify
 
 
 @dataclass
 class Capability(_KitaruCapability):
     output_code: list[str] = field(default_factory=list)
+    identity: Identity = field(default_factory=Identity)
     _notary: Notary = field(init=False, repr=False, compare=False, default=None)  # type: ignore[assignment]
     _replay: Replay | None = field(init=False, repr=False, default=None)
 
@@ -29,6 +31,7 @@ class Capability(_KitaruCapability):
         own: Any = await super().for_run(ctx)
         state = own._require_state()
         own._notary, own._replay = Notary(state.client), Replay.begin(state.replay)
+        identify(own.identity, own._notary)
         if own._replay:
             state.override = own._replay.override
             if said := own._replay.opening("said"):
