@@ -66,3 +66,27 @@ def test_the_tool_of_an_agent_that_runs_before_the_runner_is_made_does_not_run(l
     lab.install("openai_agents_agent", "second").record(QUESTIONS[0]).edit()
     assert "get_order is called outside the recorded agent" in lab.verify(code=3)["replay_failures"][0]["error"]
     assert lab.effects == []
+
+
+def test_a_run_that_ends_with_a_tools_object_gives_the_recorded_answer(lab):
+    lab.install("openai_agents_ending", "first").record("1: parcels {}", "2: shelved {}").edit()
+    lab.verify()
+    assert lab.outcomes == ["unchanged"] * 2
+    assert all(row["candidate_answer"] == row["baseline_answer"] for row in lab.rows)
+    lab.assert_faithful()
+
+
+def test_a_tool_use_behavior_function_gets_the_recorded_object_or_does_not_finish(lab):
+    questions = ["1: parcels {}", "2: invoice {}", "3: shelved {}", "4: -invoice {}; +escalate {}"]
+    lab.install("openai_agents_ending", "function").record(*questions).edit()
+    lab.project.settings("[kitaru]\nmin_comparable = 0.2")
+    result = lab.verify(code=None)
+    assert lab.outcomes[:2] == ["unchanged"] * 2
+    assert all(row["candidate_answer"] == row["baseline_answer"] for row in lab.rows[:2])
+    assert "the object that shelved returned, which cannot be rebuilt" in result["replay_failures"][0]["error"]
+    assert lab.outcomes[3].startswith("TOOL_HISTORY_MISS: escalate()")
+    lab.assert_faithful()
+
+    lab.project.settings('[kitaru]\nmin_comparable = 0.2\n[tools.escalate]\nstub = {status = "passed on"}')
+    lab.verify("--retry", code=None)
+    assert lab.rows[3]["candidate_answer"].startswith("passed on: Parcel(")

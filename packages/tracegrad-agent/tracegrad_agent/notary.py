@@ -25,6 +25,7 @@ class Notary:
         """The client's, where nodes may come from others. Those wait for its next batch."""
         self._sending = asyncio.Lock()
         self._notes: dict[str, tuple[Mapping[str, Json], str | None]] = {}
+        self._results: dict[str, tuple[Json, Mapping[str, Json]]] = {}
         self._waiting: list[SessionNodeCreateRequest] = []
         sessions: Any = client.sessions
         self._update, self._ingest = sessions.update, sessions.ingest_nodes
@@ -39,6 +40,10 @@ class Notary:
     def note(self, node_id: str, attributes: Mapping[str, Json], error: str | None = None) -> None:
         self._notes[node_id] = attributes, error
 
+    def note_result(self, node_id: str, outputs: Json, attributes: Mapping[str, Json]) -> None:
+        """In place of what the adapter makes of a tool's result."""
+        self._results[node_id] = outputs, attributes
+
     def add(self, node: SessionNodeCreateRequest) -> None:
         """From any thread. It goes with the adapter's next batch."""
         self._waiting.append(node)
@@ -46,7 +51,9 @@ class Notary:
     def _amended(self, node: SessionNodeCreateRequest) -> SessionNodeCreateRequest:
         attributes, error = self._notes.get(node.external_id, ({}, None))
         failure = {"status": NodeStatus.FAILED, "error": error, "outputs": None} if error else {}
-        return node.model_copy(update={"attributes": {**(node.attributes or {}), **attributes}} | failure)
+        outputs, about = self._results.get(node.external_id, (node.outputs, {}))
+        amended = {"outputs": outputs, "attributes": {**(node.attributes or {}), **attributes, **about}}
+        return node.model_copy(update=amended | failure)
 
     async def _noted(self, session_id: UUID, batch: SessionNodeBatchRequest) -> None:
         self._waiting += batch.nodes

@@ -31,6 +31,11 @@ def _sent(item: dict[str, JsonValue]) -> Sent:
     return Sent(str(item.get("role") or kind), text_of(item.get("content")) or item.get("content"))
 
 
+def _told(node: Node, seen: Sent | None) -> JsonValue:
+    """What a model is shown of a result. tracegrad-agent notes it where the run may end before any model is."""
+    return seen.content if seen else fields(node.attributes).get("told", node.outputs)
+
+
 class OpenAIAgentsReader(Reader):
     tells_messages_apart = True
 
@@ -78,14 +83,16 @@ class OpenAIAgentsReader(Reader):
         return [kind for kind in _output_types(node) if kind.endswith("_call") and kind != "function_call"]
 
     def result(self, node: Node, seen: Sent | None) -> Result:
-        visible = seen.content if seen else node.outputs
+        visible = _told(node, seen)
         return Result(visible, _whole(visible))
 
     def answer_for(self, node: Node, seen: Sent | None) -> tuple[JsonValue, dict[str, JsonValue]]:
+        if returned := fields(node.attributes).get("returned"):
+            return node.outputs, {"told": _told(node, seen), "returned": returned}
         return node.outputs, {"told": seen.content} if seen and seen.content != node.outputs else {}
 
     def is_rich(self, node: Node, seen: Sent | None) -> bool:
-        return not isinstance(node.outputs, str)
+        return not isinstance(node.outputs, str) or "returned" in fields(node.attributes)
 
     def traits(self, calls: list[Node]) -> set[Trait]:
         return {"no_history"}

@@ -1,20 +1,33 @@
 """One run, recorded or replayed."""
 
 import inspect
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from typing import Any
 
-from agents import Agent, FunctionTool, OpenAIChatCompletionsModel, OpenAIResponsesModel, Runner, RunResult
+from agents import (
+    Agent,
+    FunctionTool,
+    OpenAIChatCompletionsModel,
+    OpenAIResponsesModel,
+    RunErrorDetails,
+    Runner,
+    RunResult,
+    ToolCallOutputItem,
+)
 from agents.run import CallModelData, ModelInputData
 from kitaru.api_models.v1.replay import ReplayResponse
-from kitaru_openai_agents.recording import RunRecorder
+from kitaru_openai_agents.recording import RunRecorder, _capture
 from kitaru_openai_agents.replay import PreparedReplay, _copy_run_config, prepare_replay
 from pydantic_core import to_jsonable_python
 
 from tracegrad_agent.identity import Identity
+from tracegrad_agent.key_order import key_order
 from tracegrad_agent.notary import Notary
 from tracegrad_agent.openai_agents import guards
+from tracegrad_agent.openai_agents.behaviour import with_recorded_results
+from tracegrad_agent.openai_agents.results import described
 from tracegrad_agent.openai_agents.starting import starting_agent
 from tracegrad_agent.openai_agents.tools import Answerer
 from tracegrad_agent.replay import Replay, identify
@@ -23,6 +36,22 @@ _KEPT_AT_THE_PROVIDER = ("previous_response_id", "conversation_id")
 
 
 class _Recorder(RunRecorder):
+    notary: Notary
+
+    def _keep_the_object(self, item: ToolCallOutputItem) -> None:
+        """Kitaru's own records a placeholder, and no model call may follow to show what it stood for."""
+        with suppress(Exception):  # What has no JSON keeps its placeholder.
+            value, told = to_jsonable_python(item.output), to_jsonable_python(dict(item.raw_item)["output"])
+            about = {"returned": described(item.output), "told": _capture(told), "key_order": key_order(value)}
+            self.notary.note_result(str(item.call_id), _capture(value), about)
+
+    async def reconcile(self, result: RunResult | RunErrorDetails) -> None:
+        for item in () if Replay.current and Replay.current.guarded else result.new_items:
+            read_by_code = item.agent.tool_use_behavior != "run_llm_again"
+            if isinstance(item, ToolCallOutputItem) and read_by_code and type(item.output) is not str:
+                self._keep_the_object(item)
+        await super().reconcile(result)
+
     async def complete(self, output: Any) -> None:
         """Kitaru's own records a placeholder for structured output, which no evaluator can score."""
         await super().complete(to_jsonable_python(output, fallback=str))
@@ -53,6 +82,7 @@ class Run:
     def recorder(self, **fields: Any) -> RunRecorder:
         recorder = _Recorder(**fields)
         self._client, self._notary = recorder.client, Notary(recorder.client)
+        recorder.notary = self._notary
         return recorder
 
     def prepare(
@@ -99,6 +129,8 @@ class Run:
             return await Runner.run(agent, input, **options)
         if self._replay.guarded:
             guards.make_safe(agents, remote=remote)
+            for each in agents:
+                each.tool_use_behavior = with_recorded_results(each, self._answerer)
         # A session would add its later turns to the replay, and the replay's to itself.
         options["session"] = None
         result = await Runner.run(agent, input, **options)

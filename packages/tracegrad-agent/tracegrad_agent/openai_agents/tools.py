@@ -37,7 +37,9 @@ class Answerer:
 
     def __init__(self, replay: Replay, client: KitaruAPIClient, notary: Notary) -> None:
         self.replay, self._client, self._notary = replay, client, notary
-        self._misses: list[str] = []
+        self.misses: list[str] = []
+        self.given: dict[str, tuple[FunctionTool, Answer, Json]] = {}
+        """By call id: the agent's own tool, its answer, and what the SDK was given of that."""
 
     async def answer(self, tool: FunctionTool, context: ToolContext[Any], written: str) -> Json:
         try:
@@ -52,12 +54,18 @@ class Answerer:
         answer = await self.replay.history.answer(call, self._client)
         self._notary.note(context.tool_call_id, answer.attributes if answer else {}, None if answer else call.miss)
         # An error here would lose the turn that made the call, with its cost. So the run ends before the next one.
-        self._misses += [] if answer else [call.miss]
-        return _output(answer) if answer else call.miss
+        if answer is None:
+            self.misses.append(call.miss)
+            return call.miss
+        if "returned" in answer.hints:  # So that an evaluator reads the same on both sides.
+            self._notary.note_result(context.tool_call_id, answer.result, {"told": answer.hints["told"]})
+        output = _output(answer)
+        self.given[context.tool_call_id] = tool, answer, output
+        return output
 
     def raise_any_miss(self, result: RunResult | None = None) -> None:
-        if self._misses:
-            error: Any = Missed(self._misses[0])
+        if self.misses:
+            error: Any = Missed(self.misses[0])
             error.run_data = result
             raise error
 
@@ -77,9 +85,9 @@ def intercept_tools() -> None:
             return tools
         require_only_function_tools(tools, spent=True)
         copies = list(map(copy, tools))
-        for tool in copies:
-            if isinstance(tool, FunctionTool):
-                tool.on_invoke_tool = partial(_answer, tool)
+        for own, tool in zip(tools, copies, strict=True):
+            if isinstance(own, FunctionTool) and isinstance(tool, FunctionTool):
+                tool.on_invoke_tool = partial(_answer, own)
         return copies
 
     AgentBase.get_all_tools = answered_tools  # type: ignore[method-assign]
