@@ -16,7 +16,7 @@ from tracegrad_pipeline.model.trial import Dispatch, Side
 from tracegrad_pipeline.records import digest
 from tracegrad_pipeline.rules.cohort import EXTENDED_FRAMEWORKS
 from tracegrad_pipeline.rules.patterns import Matcher
-from tracegrad_pipeline.rules.sending import Rewriter, Versions, distinct_prompts, override_for
+from tracegrad_pipeline.rules.sending import Rewriter, Versions, distinct_prompts, holding_an_edit, override_for
 from tracegrad_pipeline.rules.tools import Answering
 
 BRIEF_VERSION = 1
@@ -86,6 +86,9 @@ class Dispatcher:
             literals = {text: self._literals(each.recorded, text) for text in texts}
             if wanted := literals[each.candidate if self.side == "candidate" else each.baseline]:
                 rewrites.append({"versions": [version for version in literals.values() if version], "wanted": wanted})
+        for text in holding_an_edit(self.rewriter.change, self.rewriter.change.kept):
+            same: JsonValue = [piece for piece in text.pieces if isinstance(piece, str)]
+            rewrites.append({"versions": [same], "wanted": same})
         return rewrites
 
     @cached_property

@@ -195,7 +195,7 @@ class Matcher:
 
     def apply(self, text: str, write: Callable[[str], str] = str) -> str | None:
         """The prompt with the edit made, or None if the baseline is not in it. `write` gives each literal's text."""
-        if not (str(self._edit.before).strip() or text.strip()):
+        if not (str(self._edit.before).strip() or text.strip()) and str(self._edit.after).strip():
             first_prompt = _Reading(self._edit, Pattern.of(("",)), Pattern.of(self._edit.after.pieces))
             return write(first_prompt.candidate(literal=self._literal).literals[0])
         found = self._locate(text)

@@ -1,6 +1,6 @@
 """What a change makes of each recorded prompt."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from tracegrad_pipeline.model.change import Change, Text
@@ -37,21 +37,22 @@ class _Seals:
         return text
 
 
-def _guards(change: Change) -> list[Text]:
-    """The strings that hold an edited one and must stay as they are, an edit's own result among them."""
+def holding_an_edit(change: Change, strings: Iterable[Text]) -> list[Text]:
+    """Those that hold an edited string, and are not one."""
     edited = {edit.before.pieces: finder(edit.before) for edit in change.edits}
-    others = {text.pieces: text for text in (*change.kept, *(edit.after for edit in change.edits))}
     return [
         text
-        for pieces, text in others.items()
-        if pieces not in edited and any(each.matched_weight(str(text)) for each in edited.values())
+        for text in strings
+        if text.pieces not in edited and any(each.matched_weight(str(text)) for each in edited.values())
     ]
 
 
 class Rewriter:
     def __init__(self, change: Change, parts: PromptParts, *, literal: bool = False) -> None:
         self.change, self.parts = change, parts
-        self._matchers = [Matcher(edit, literal=literal) for edit in change.edits] + list(map(finder, _guards(change)))
+        # An edit's own result is among what stays, or a session that ran under it would get the edit twice.
+        staying = holding_an_edit(change, [*change.kept, *(edit.after for edit in change.edits)])
+        self._matchers = [*(Matcher(edit, literal=literal) for edit in change.edits), *map(finder, staying)]
 
     def _longest_first(self, parts: Sequence[str]) -> list[int]:
         """Where one string is part of another, a prompt that holds both was made from the longer."""

@@ -6,10 +6,10 @@ the replay goes the way that the recording went.
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
-from tracegrad_agent.brief import ANY_SPEAKER, Brief
+from tracegrad_agent.brief import ANY_SPEAKER, Brief, Json
 from tracegrad_agent.identity import Identity
 from tracegrad_agent.safety import Stopped
 
@@ -28,13 +28,21 @@ def _positions(literals: Sequence[str], text: str) -> list[int] | None:
     return positions
 
 
-def rewritten(text: str, versions: Sequence[Sequence[str]], wanted: Sequence[str]) -> str:
+def rewritten(text: str, rewrites: Sequence[Mapping[str, Json]]) -> str:
     """Each version is a string's fixed texts, between its values. When one is part of another, the longer counts."""
-    for version in sorted(versions, key=lambda each: -sum(map(len, each))):
-        if positions := _positions(version, text):
-            for position, old, new in reversed(list(zip(positions, version, wanted, strict=True))):
-                text = text[:position] + new + text[position + len(old) :]
-            break
+    versions = [(version, number) for number, rewrite in enumerate(rewrites) for version in rewrite["versions"]]
+    splices: list[tuple[int, int, str]] = []
+    done = set()
+    for version, number in sorted(versions, key=lambda each: -sum(map(len, each[0]))):
+        if number not in done and (positions := _positions(version, text)):
+            done.add(number)
+            found = zip(positions, version, rewrites[number]["wanted"], strict=True)
+            own = [(at, at + len(old), new) for at, old, new in found]
+            if not any(start < stop and begin < end for start, end, _ in own for begin, stop, _ in splices):
+                splices += own
+    splices.sort(key=lambda each: each[:2])
+    for start, end, new in reversed(splices):
+        text = text[:start] + new + text[end:]
     return text
 
 
@@ -75,10 +83,7 @@ class Prompts:
         """Of the agent that the replay begins at."""
 
     def edited(self, live: Sequence[str]) -> list[str]:
-        parts = list(live)
-        for rewrite in self._brief.rewrites:
-            parts = [rewritten(part, rewrite["versions"], rewrite["wanted"]) for part in parts]
-        return parts
+        return [rewritten(part, self._brief.rewrites) for part in live]
 
     def _require_the_same_agent(self, live: Sequence[str], recorded: Sequence[str]) -> None:
         known = "\n".join([*recorded, *self._brief.was])
