@@ -7,12 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracegrad_pipeline.model.change import Change, Edit, Text
-from tracegrad_pipeline.rules.patterns import CannotFill, Matcher
+from tracegrad_pipeline.rules.patterns import CannotFill, finder
 from tracegrad_pipeline.rules.sending import Rewriter
 
 
 def sent(baseline, candidate, recorded, **options):
-    return Matcher(Edit(before=Text.plain(baseline), after=Text.plain(candidate)), **options).apply(recorded)
+    change = Change(edits=[Edit(before=Text.plain(baseline), after=Text.plain(candidate))])
+    rewritten = Rewriter(change, lambda _: [recorded], **options).rewrite("")
+    return rewritten.after[0] if rewritten.landed else None
 
 
 MEMBER = "Help.\n{% if member %}Thank {{ name }}.{% endif %}\nBe kind."
@@ -42,6 +44,7 @@ CASES = {
     "a name that repeats": ("{a} meets {a} now", "{a}, {a}, {a} now", "Al meets Al now", "Al, Al, Al now"),
     "a last value of many lines": ("Use:\n{docs}", "Use:\n{docs}\nCite.", "Use:\na\nb", "Use:\na\nb\nCite."),
     "a full stop in a value": ("It is {n}.", "It is {n}. Greet.", "It is J. Li.", "It is J. Li. Greet."),
+    "a full stop that also follows": ("Say {n}.", "Write {n}.", "Say hi. Be kind. 1", "Write hi. Be kind. 1"),
     "neighbouring values that stay together": ("Go {a}{b} on", "Run {a}{b} on", "Go xy on", "Run xy on"),
     "an indented string": ("\n    One.\n    Two {x}\n", "\n    Uno.\n    Two {x}\n", "One.\nTwo 2", "Uno.\nTwo 2"),
     "another prompt": ("Hi {name}, be kind.", "x", "Hi Al, be brief.", None),
@@ -102,7 +105,8 @@ def test_a_match_is_the_real_rendering_or_a_refusal(syntax, data):
         result = sent(baseline, candidate, recorded)
     except CannotFill as error:
         result = error.problem
-    assert result in (expected, "ambiguous_match")
+    already_edited = result is None and finder(Text.plain(candidate)).matched_weight(recorded)
+    assert already_edited or result in (expected, "ambiguous_match")
     assert sent(baseline, "First " + baseline, recorded) == "First " + recorded
 
 

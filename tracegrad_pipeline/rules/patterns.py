@@ -203,12 +203,12 @@ class Matcher:
             return None
         reading, matches = found
         after = reading.candidate(literal=self._literal)
-        results = {reading.filled(after, text, match, write) for match in matches}
+        results = {reading.filled(after, text, match, str) for match in matches}
         if len(results) > 1 or None in results:
             edited = [old for old, new in zip(reading.before.literals, after.literals, strict=False) if old != new]
             what = next(iter(reading.before.slots), None) or (edited or reading.before.literals)[0].strip()
             raise CannotFill("ambiguous_match", _line_of(self._edit.before, what), what)
-        return results.pop()
+        return reading.filled(after, text, matches[0], write)
 
     def replacements(self, text: str) -> list[tuple[str, str]] | None:
         """The edit as old and new literals, in order, where it moves no value. `text` shows its dialect."""
