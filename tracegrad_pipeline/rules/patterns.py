@@ -46,6 +46,11 @@ class Pattern:
         return Pattern(tuple(literals), self.slots)
 
     @property
+    def joints(self) -> list[tuple[str, str, str]]:
+        """Each two neighbouring slots, with the literal between them."""
+        return list(zip(self.slots, self.literals[1:], self.slots[1:], strict=False))
+
+    @property
     def weight(self) -> int:
         return sum(len(literal.strip()) for literal in self.literals)
 
@@ -81,6 +86,18 @@ def _extremes(pattern: Pattern, text: str, *, whole: bool) -> tuple[_Match, _Mat
         return None
     values = tuple(value[::-1] for value in mirrored.values[::-1])
     return left, _Match(len(text) - mirrored.end, len(text) - mirrored.start, values)
+
+
+def _touches_an_unsure_boundary(before: Pattern, after: Pattern, left: _Match, right: _Match) -> bool:
+    """Whether the edit falls between values that could be split in several ways. Both searches may agree by chance."""
+    uses, joints = Counter(after.slots), after.joints
+    in_place, gap = before.slots == after.slots, right.start - left.start
+    for index, joint in enumerate(before.joints):
+        gap += len(right.values[index]) - len(left.values[index])
+        whole = joints[index] == joint if in_place else uses[joint[0]] == joints.count(joint) == uses[joint[2]]
+        if gap and not whole:
+            return True
+    return False
 
 
 def _line_of(text: Text, what: str) -> int:
@@ -204,7 +221,7 @@ class Matcher:
         reading, matches = found
         after = reading.candidate(literal=self._literal)
         results = {reading.filled(after, text, match, str) for match in matches}
-        if len(results) > 1 or None in results:
+        if len(results) > 1 or None in results or _touches_an_unsure_boundary(reading.before, after, *matches):
             edited = [old for old, new in zip(reading.before.literals, after.literals, strict=False) if old != new]
             what = next(iter(reading.before.slots), None) or (edited or reading.before.literals)[0].strip()
             raise CannotFill("ambiguous_match", _line_of(self._edit.before, what), what)
