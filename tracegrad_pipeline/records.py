@@ -54,6 +54,14 @@ class StoredRecord(Record):
     format_version: int = FORMAT_VERSION
 
 
+class BulkRecord(Record):
+    """One of which a cohort has thousands."""
+
+    def model_post_init(self, context: object) -> None:
+        # Pydantic's note of which fields were given takes more memory than their values.
+        self.model_fields_set.clear()
+
+
 class StrictRecord(Record):
     """What people type. An unknown name is an error, because ignoring it would hide a typo."""
 

@@ -17,7 +17,7 @@ from kitaru.client import APIError, KitaruAPIClient
 from kitaru.client.dashboard_urls import get_dashboard_base_url
 
 from tracegrad_pipeline.errors import NotFound, Refusal
-from tracegrad_pipeline.kitaru.connection import Connection, collect, is_absence
+from tracegrad_pipeline.kitaru.connection import Connection, is_absence
 from tracegrad_pipeline.kitaru.filters import PAGE, in_chunks, where
 from tracegrad_pipeline.kitaru.workers import worker_problems
 from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator, Scoring
@@ -249,8 +249,7 @@ class Catalog:
     async def evaluations(self, which: Filter) -> list[Evaluation]:
         """Oldest first, so that a later score replaces an earlier one."""
         params = EvaluationListParams(filter=which, size=PAGE, sort="created:asc")
-        rows = await collect(self.client.evaluations.iter(params))
-        return [read_evaluation(row) for row in rows if row.evaluator_version_id]
+        return [read_evaluation(row) async for row in self.client.evaluations.iter(params) if row.evaluator_version_id]
 
     def stored_evaluations(self, session_ids: Sequence[str]) -> list[Evaluation]:
         chunks = self.connection.each(self.evaluations, in_chunks("session_id", session_ids))

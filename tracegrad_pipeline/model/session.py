@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from pydantic import JsonValue
 
-from tracegrad_pipeline.records import Record, StoredRecord, digest
+from tracegrad_pipeline.records import BulkRecord, Record, StoredRecord, digest
 from tracegrad_pipeline.text import shorten
 
 Number = TypeVar("Number", int, float)
@@ -50,7 +50,7 @@ class Message(Record):
     excerpt: str
 
 
-class ModelCall(Record):
+class ModelCall(BulkRecord):
     speaker: str
     """Which agent or graph node made the call. Its counterparts in another session have the same one."""
     root: bool
@@ -68,7 +68,7 @@ class ModelCall(Record):
     params: str = "{}"
 
 
-class ToolCall(Record):
+class ToolCall(BulkRecord):
     name: str
     arguments: Arguments
     """As the adapter recorded them, with long texts cut and hashed."""
@@ -95,7 +95,7 @@ class ToolCall(Record):
         return f"{self.name}({shorten(arguments, 200)})"
 
 
-class Usage(Record):
+class Usage(BulkRecord):
     """Leaves out work done inside tools, which a replay never repeats. None means unknown."""
 
     model_calls: int = 0
@@ -119,7 +119,7 @@ class Stamp(Record):
     remote_conversation: bool = False
 
 
-class Trace(StoredRecord):
+class Trace(StoredRecord, BulkRecord):
     session_id: str
     number: int
     created: datetime
@@ -196,7 +196,7 @@ class Recording:
         return whole_prompt(self.prompts[hashes[0]]) if hashes and hashes[0] else None
 
 
-class Evaluation(Record):
+class Evaluation(BulkRecord):
     session_id: str
     evaluator: str
     evaluator_version: int

@@ -11,7 +11,7 @@ from tracegrad_pipeline.model.catalog import Scoring
 from tracegrad_pipeline.model.change import Change
 from tracegrad_pipeline.model.finding import Finding
 from tracegrad_pipeline.model.session import Evaluation, Trace
-from tracegrad_pipeline.records import Record, StoredRecord, digest
+from tracegrad_pipeline.records import BulkRecord, Record, StoredRecord, digest
 
 Side = Literal["candidate", "baseline"]
 ReplayStatus = Literal["pending", "evaluating", "completed", "failed", "canceled"]
@@ -124,7 +124,7 @@ class Attempt(Record):
         return next((run for run in runs if run.useful), None) or next(iter(runs), None)
 
 
-class Replay(Record):
+class Replay(BulkRecord):
     id: str = ""
     """For a replay of an experiment run, the run's id, which is known before the replay is read."""
     baseline_id: str

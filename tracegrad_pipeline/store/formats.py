@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from tracegrad_pipeline.errors import StoreError
 from tracegrad_pipeline.records import FORMAT_VERSION, StoredRecord
@@ -69,4 +70,4 @@ def read_record(path: Path, model: type[Stored]) -> Stored | None:
 
 def serialised(record: StoredRecord) -> bytes:
     """In today's format, even if it was read from an earlier one."""
-    return record.model_copy(update={"format_version": FORMAT_VERSION}).model_dump_json(by_alias=True).encode()
+    return to_json(record.model_copy(update={"format_version": FORMAT_VERSION}), by_alias=True)
