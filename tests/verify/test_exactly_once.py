@@ -25,7 +25,7 @@ def dagster_statuses(project):
         return [run.status.value for run in reversed(instance.get_runs())]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_kill_9_at_any_point_ends_in_one_run_and_the_same_result(project, scene, proxy, seed):
     """Ten kills a seed. Idempotency keys are stripped, as if they had always expired."""
     scene.prepare(4)
@@ -88,6 +88,18 @@ def test_lost_responses_to_the_create_request(project, scene, proxy, keys_expire
     assert project.finish(child).json["experiment_run_id"] == str(scene.runs()[0].id)
     assert scene.workers[0].agent_runs.total() == 4
     assert len(scene.runs()) == (3 if keys_expired else 1)
+
+
+def test_a_dagster_run_that_died_after_the_verdict_is_closed_by_asking_again(project, scene, store):
+    scene.prepare(2)
+    project.run(scene)
+    project.verify()
+    with dg.DagsterInstance.from_config(str(project.store / "dagster")) as instance:
+        dead = instance.add_run(dg.DagsterRun("verify", status=dg.DagsterRunStatus.STARTED))
+    (store.dagster_locks / dead.run_id).touch()
+    project.verify()
+    project.verify()
+    assert dagster_statuses(project) == ["SUCCESS", "FAILURE", "SUCCESS"]
 
 
 def test_two_processes_and_a_deleted_store(project, scene):

@@ -83,7 +83,7 @@ def _run_lock(path: Path) -> BaseFileLock:
 def alive(store: Store, dagster_run_id: str) -> Iterator[None]:
     """Hold a lock for as long as a Dagster run lives. A lock file that nobody holds marks an orphan."""
     store.prepare()
-    path = store.folder / "locks" / "dagster" / dagster_run_id
+    path = store.dagster_locks / dagster_run_id
     lock = _run_lock(path)
     with lock:
         try:
@@ -94,7 +94,7 @@ def alive(store: Store, dagster_run_id: str) -> Iterator[None]:
 
 
 def close_orphans(store: Store, instance: dg.DagsterInstance) -> None:
-    for path in (store.folder / "locks" / "dagster").iterdir():
+    for path in store.dagster_locks.iterdir():
         lock = _run_lock(path)
         if lock.is_locked:
             continue

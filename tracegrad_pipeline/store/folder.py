@@ -39,6 +39,7 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.folder = root / ".tracegrad"
+        self.dagster_locks = self.folder / "locks" / "dagster"
 
     def prepare(self) -> None:
         ignore = self.folder / ".gitignore"

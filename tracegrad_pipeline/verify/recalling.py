@@ -26,6 +26,8 @@ def recall(backend: VerificationBackend, store: Store, proposal: Proposal) -> Ve
     options, run = proposal.options, proposal.run
     if options.rerun or options.retry or options.estimate:
         return None
+    if any(store.dagster_locks.glob("*")):
+        return None  # A Dagster run may have died after storing its verdict, and only another closes it.
     with suppress(StoreError):
         last = ledger(store, run.candidate_hash)[-1:]
         if last and last[0].verification_id and last[0].run_id == run.id:
