@@ -1,4 +1,4 @@
-"""python -m benchmarks [SECTION ...]; all but real-model by default."""
+"""python -m benchmarks [SECTION ...]; by default, all that need no model or file from elsewhere."""
 
 import argparse
 import os
@@ -6,7 +6,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import commands, noise, pages, paying, shadow, waiting, worker
+from benchmarks import commands, noise, pages, paying, sampled_model, shadow, trajectories, waiting, worker
 from benchmarks.measuring import Bench
 from tracegrad_pipeline.kitaru.connection import Connection
 from tracegrad_pipeline.sandbox.postgres import running_postgres
@@ -27,15 +27,29 @@ SECTIONS = {
     "pages": pages.measure,
     "shadow": shadow.measure,
     "noise": noise.scripted,
-    "real-model": noise.real_model,
 }
+
+
+def _pair(text):
+    recorded, played = text.split(":")
+    return int(recorded), int(played)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
-    chosen = parser.parse_args().sections or list(SECTIONS)[:-1]
-    if unknown := set(chosen) - set(SECTIONS):
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join([*SECTIONS, "real-model"]))
+    parser.add_argument("--trajectories", metavar="FILE", help="record and replay this file's trials")
+    parser.add_argument("--played", metavar="FILE", help="take the replays' trials from another file")
+    parser.add_argument("--pairs", nargs="+", type=_pair, metavar="RECORDED:PLAYED", help="all by default")
+    parser.add_argument("--sampled-model", metavar="URL", help="verify on the model at this local /v1 address")
+    given, asked = parser.parse_args(), {}
+    if given.trajectories:
+        files = {"recorded_file": given.trajectories, "played_file": given.played}
+        asked["trajectories"] = partial(trajectories.measure, **files, pairs=given.pairs)
+    if given.sampled_model:
+        asked["sampled-model"] = partial(sampled_model.measure, address=given.sampled_model)
+    sections, chosen = SECTIONS | asked | {"real-model": noise.real_model}, [*given.sections, *asked] or list(SECTIONS)
+    if unknown := set(chosen) - set(sections):
         parser.error(f"no section is named {', '.join(unknown)}")
     for name in chosen:
         # A database each, so that no section is slowed by another's rows.
@@ -49,7 +63,7 @@ def main():
             os.environ.update(sandboxed)
             print(f"\n## {name}", flush=True)
             with Connection() as connection:
-                SECTIONS[name](Bench(server, connection, Path(folder)))
+                sections[name](Bench(server, connection, Path(folder)))
 
 
 main()

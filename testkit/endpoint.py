@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.shared.hashing import digest
 
 
 def _text(content):
@@ -118,8 +118,10 @@ def _response(body, reply, key):
 
 
 class Endpoint:
+    """`tool`, once set, answers POST /v1/tools, for an agent whose tools are a service."""
+
     def __init__(self, script=follow_the_question):
-        self.script, self.requests = script, []
+        self.script, self.requests, self.tool = script, [], None
         endpoint = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -128,18 +130,23 @@ class Endpoint:
 
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+                if self.path.endswith("/tools"):
+                    return self.answer(200, "application/json", json.dumps(endpoint.tool(**body)))
                 endpoint.requests.append(body)
                 reply = endpoint.script(asked := Asked(body))
                 # Ids depend on the conversation alone, so that a faithful replay's requests equal the recording's.
                 key = digest(
                     [asked.said, sum(each.get("role") not in ("system", "developer") for each in asked.items)], 8
                 )
-                answer = (_chat if "messages" in body else _response)(body, reply, key).encode()
-                self.send_response(reply.status)
-                self.send_header("Content-Type", "text/event-stream" if body.get("stream") else "application/json")
-                self.send_header("Content-Length", str(len(answer)))
+                kind = "text/event-stream" if body.get("stream") else "application/json"
+                return self.answer(reply.status, kind, (_chat if "messages" in body else _response)(body, reply, key))
+
+            def answer(self, status, kind, text):
+                self.send_response(status)
+                self.send_header("Content-Type", kind)
+                self.send_header("Content-Length", str(len(text.encode())))
                 self.end_headers()
-                self.wfile.write(answer)
+                self.wfile.write(text.encode())
 
             def log_message(self, *_):
                 pass

@@ -9,9 +9,9 @@ from tracegrad_pipeline.model.proposal import Proposal, Readiness, ValidatedCoho
 from tracegrad_pipeline.model.run import Run
 from tracegrad_pipeline.model.session import Evaluation, ModelCall, ToolCall, Trace, Usage
 from tracegrad_pipeline.model.trial import Attempt, Evidence, ExperimentRun, Note, Progress, Purchases, Replay, Trial
-from tracegrad_pipeline.records import digest
 from tracegrad_pipeline.rules.cohort import Adapter, Assessment
 from tracegrad_pipeline.rules.scoring import counted_scores
+from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.text import trimmed_hash
 from tracegrad_pipeline.verify.concluding import conclude, publish
 from tracegrad_pipeline.verify.question import Question, rewriters_for
@@ -44,7 +44,7 @@ class Prompts:
         pass
 
     @staticmethod
-    def result_of(tool, baselines):
+    def stub_for(tool, baselines):
         """A hand-built trace holds only the hash of a result."""
 
 

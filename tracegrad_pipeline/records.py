@@ -1,7 +1,5 @@
 """Base classes and hashing for everything that is passed around or stored."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
 
@@ -11,7 +9,7 @@ from pydantic_core import ErrorDetails
 from tracegrad_pipeline.errors import InvalidInput
 from tracegrad_pipeline.text import suggestion
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -98,9 +96,3 @@ def validated(model: type[Model], values: object, source: str) -> Model:
         return model.model_validate(values)
     except ValidationError as error:
         raise InvalidInput("\n".join(f"{source} {explain(each)}" for each in error.errors())) from error
-
-
-def digest(value: object, length: int = 32) -> str:
-    """A hash of a JSON value that ignores the order of keys."""
-    canonical = json.dumps(value, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(canonical.encode()).hexdigest()[:length]

@@ -44,6 +44,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def with_assisted(count: int, what: str, assisted: int) -> str:
+    return f"{count} {what}".strip() + f" ({assisted} assisted)" * bool(assisted)
+
+
 def listing(names: Iterable[str], near: str = "") -> str:
     """When there are too many to show, those most like `near` are kept."""
     ordered = sorted(set(names))

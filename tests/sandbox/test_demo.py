@@ -37,11 +37,12 @@ def test_the_demo_from_a_wheel(tmp_path):
         demo.communicate(timeout=90)
     assert demo.returncode == 0
     assert not any(map(answers, addresses.values()))
-    assert re.search(r"Improved +5\nRegressed +1\nUnchanged +9\nDiverged +1\n", shown)
+    assert re.search(r"Improved +5\nRegressed +1 \(1 assisted\)\nUnchanged +9 \(\d assisted\)\nDiverged +1\n", shown)
     for expected in (
         "a scripted model",
         'TOOL_HISTORY_MISS search_account(order="A-1008")',
         "they logged 0",
+        '[tools.search_help]  # 6 recorded calls\nnear = ["query"]',
         "was never verified",
     ):
         assert expected in shown

@@ -161,7 +161,7 @@ def test_a_change_of_behaviour_is_grouped_and_the_comment_quotes_nothing(project
         assert cause in project("verify", code=1).err
 
 
-def test_the_printed_stub_has_the_shape_of_a_real_result(project, scene):
+def test_the_printed_stub_has_the_shape_of_a_real_result_and_none_of_its_data(project, scene):
     real = {"accepted": True, "to whom": ['Zoë "Z"', 2.5], "note": None, "queue": {"id": 7}}
 
     def agent(case):
@@ -171,7 +171,7 @@ def test_the_printed_stub_has_the_shape_of_a_real_result(project, scene):
     scene.prepare(3, agent)
     project.run(scene)
     (line,) = (line for line in project("verify").out.splitlines() if line.startswith("stub"))
-    assert tomllib.loads(line)["stub"] == {"accepted": True, "to whom": ['Zoë "Z"', 2.5], "queue": {"id": 7}}
+    assert tomllib.loads(line)["stub"] == {"accepted": True, "to whom": [], "queue": {}}
     assert "Zoë" not in project("report", "--format", "markdown").out
 
 

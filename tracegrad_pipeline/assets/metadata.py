@@ -89,7 +89,8 @@ def of_comparison(report: Report) -> Metadata:
         f"- [#{row.number}](<{report.link(row.session_id)}>) **{row.outcome}** {markdown.code(report.describe(row))}"
         for row in moved
     ]
-    return {**report.result.counts, "sessions": dg.MetadataValue.md("\n".join(lines) or "None moved.")}
+    split = {"exact": sum(report.result.exact_counts.values()), "assisted": sum(report.result.assisted_counts.values())}
+    return {**report.result.counts, **split, "sessions": dg.MetadataValue.md("\n".join(lines) or "None moved.")}
 
 
 def of_verification(verification: Verification, opens_the_gate: bool) -> Metadata:

@@ -40,6 +40,7 @@ def tracegrad(
 
 for command in (
     starting.init,
+    starting.tools,
     verifying.verify,
     verifying.run,
     deciding.report,

@@ -1,11 +1,13 @@
-"""init."""
+"""init and tools."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import typer
 
+from tracegrad_pipeline.cli import flags
 from tracegrad_pipeline.cli.console import open_store, say, warn
+from tracegrad_pipeline.text import listing
 
 _STARTERS = {"a plain function": "function", "a rubric that a model judges": "rubric", "neither": "none"}
 
@@ -36,7 +38,7 @@ def init(
     """Set this project up for an agent that is recorded in Kitaru. Spends nothing, and overwrites no file."""
     from tracegrad_pipeline.kitaru.backend import KitaruBackend
     from tracegrad_pipeline.kitaru.connection import Connection
-    from tracegrad_pipeline.onboarding import checklist, looking, writing
+    from tracegrad_pipeline.onboarding import checklist, looking, tool_rules, writing
     from tracegrad_pipeline.reports.progress import PlainObserver
     from tracegrad_pipeline.store.settings import SETTINGS_FILE, load_settings
 
@@ -60,10 +62,13 @@ def init(
                 choose("No evaluator scores this agent. Start one from:", list(_STARTERS)) or "a plain function"
             ]
         )
-        write(SETTINGS_FILE, writing.settings_text(found.version.agent_name, evaluator, evaluation))
+        suggestions = tool_rules.infer(backend, found.session_ids, PlainObserver())
+        tables = tool_rules.tables_text(suggestions)
+        write(SETTINGS_FILE, writing.settings_text(found.version.agent_name, evaluator, evaluation, tables))
         if kind != "none":
             write(script.name, writing.starter_text("rubric" if kind == "rubric" else "function"))
-        items = list(checklist.checklist(backend, store.root, found, evaluator, script if script.exists() else None))
+        written, rules = script if script.exists() else None, load_settings(store.root).tools
+        items = list(checklist.checklist(backend, store.root, found, evaluator, written, suggestions, rules))
     say("\n" + "\n".join(f"[{'x' if item.ready else ' '}] " + item.text.replace("\n", "\n    ") for item in items))
     unnamed = (
         f" --agent {found.version.agent_name}"
@@ -71,3 +76,34 @@ def init(
         else ""
     )
     say(f"\nNext, edit the prompt and run: {checklist.verify_command(store.root, found)}{unnamed}")
+
+
+def tools(
+    cohort: flags.Cohort = None,
+    agent: flags.Agent = None,
+    last: flags.Last = None,
+    since: flags.Since = None,
+    tag: flags.Tag = None,
+) -> None:
+    """Print the [tools.NAME] tables that the sessions suggest. Spends nothing, and writes no file."""
+    given = dict(locals())
+    from tracegrad_pipeline.cli.progress import observing
+    from tracegrad_pipeline.kitaru.backend import KitaruBackend
+    from tracegrad_pipeline.kitaru.connection import Connection
+    from tracegrad_pipeline.onboarding import tool_rules
+    from tracegrad_pipeline.store.settings import SETTINGS_FILE, load_settings, parse_options
+
+    settings = load_settings(open_store().root)
+    options = settings.options(parse_options(given))
+    with observing() as observer, Connection() as connection:
+        backend = KitaruBackend(connection)
+        backend.server()
+        suggestions = tool_rules.infer(backend, tool_rules.named_sessions(backend, options), observer)
+    if tables := tool_rules.tables_text(suggestions):
+        say(tables.rstrip())
+    if not suggestions:
+        warn("No session called a tool, so there is no rule to suggest.")
+    if exact := [each.tool for each in suggestions if not each.rule]:
+        warn(f"No rule fits {listing(exact)}. Only the calls that a session recorded will be answered.")
+    if kept := [each.tool for each in suggestions if each.rule and each.tool in settings.tools]:
+        warn(f"{SETTINGS_FILE} already has a table for {listing(kept)}. Keep one table for each tool.")

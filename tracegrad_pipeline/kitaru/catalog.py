@@ -24,7 +24,7 @@ from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator, Scoring
 from tracegrad_pipeline.model.session import Evaluation, Recording
 from tracegrad_pipeline.model.trial import NEEDS_EXTENSION, Replay
 from tracegrad_pipeline.ports import Server
-from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.text import EXCERPT_LENGTH, listing, one_line, shorten
 
 _SUPPORTED_MINOR = ["0", "27"]

@@ -17,7 +17,7 @@ from kitaru.api_models.v1.replay_config import (
 from pydantic import JsonValue, ValidationError
 
 from tracegrad_pipeline.model.trial import NEEDS_EXTENSION, Dispatch, Label, StaticAnswer
-from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.shared.hashing import digest
 
 # A replay has no name or metadata, so what we and tracegrad-agent must know rides on a tool that does not exist.
 CARRIER = "__tracegrad__"

@@ -20,7 +20,7 @@ from tracegrad_pipeline.kitaru.filters import IN_LIMIT, PAGE, all_of, among, in_
 from tracegrad_pipeline.model.catalog import Evaluator
 from tracegrad_pipeline.model.session import SessionRef
 from tracegrad_pipeline.model.trial import Attempt, Purchase, Replay
-from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.shared.hashing import digest
 
 _FIRST_PAGE = 10
 

@@ -5,7 +5,8 @@ from datetime import datetime
 from pydantic import Field
 
 from tracegrad_pipeline.model.session import Evaluation, SessionRef
-from tracegrad_pipeline.records import Record, digest
+from tracegrad_pipeline.records import Record
+from tracegrad_pipeline.shared.hashing import digest
 
 RECENT_COHORT = "tracegrad-recent"
 

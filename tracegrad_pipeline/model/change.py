@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from tracegrad_pipeline.records import Record, digest
+from tracegrad_pipeline.records import Record
+from tracegrad_pipeline.shared.hashing import digest
 
 _PROSE = 12
 

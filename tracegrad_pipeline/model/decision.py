@@ -89,6 +89,8 @@ class Receipt(StoredRecord):
     agent_version_id: str | None = None
     evaluator_version: str | None = None
     counts: dict[str, int] | None = None
+    assisted_counts: dict[str, int] | None = None
+    """Of those counts, the sessions in which a tool rule answered a call."""
     prompt_strings: list[str] = []
     earlier: list[list[Undo]] = []
     """One list for each of the latest applies, newest first."""

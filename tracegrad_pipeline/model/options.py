@@ -167,10 +167,15 @@ class ToolRule(StrictRecord):
 
     ignore: list[str] = []
     fold: list[str] = []
+    near: list[str] = []
     stub: JsonValue = None
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
-        if not (self.ignore or self.fold or self.stub is not None):
-            raise ValueError("The table names no argument and no answer. Give it `ignore`, `fold` or `stub`.")
+        if not (self.ignore or self.fold or self.near or self.stub is not None):
+            raise ValueError("The table names no argument and no answer. Give it `ignore`, `fold`, `near` or `stub`.")
+        if both := set(self.ignore) & set(self.near):
+            raise ValueError(
+                f"'{min(both)}' is under both `ignore` and `near`. Keep `near` if the result depends on it."
+            )
         return self

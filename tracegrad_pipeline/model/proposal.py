@@ -7,11 +7,12 @@ from tracegrad_pipeline.model.prospects import Estimate, Prospects
 from tracegrad_pipeline.model.run import Run
 from tracegrad_pipeline.model.session import Trace
 from tracegrad_pipeline.model.trial import Address, Side, trial_key
-from tracegrad_pipeline.records import StoredRecord, digest
+from tracegrad_pipeline.records import StoredRecord
+from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.text import trimmed_hash
 
 # Raise this when the rules would read the same replays differently, so that a stored verdict is worked out again.
-_RULES_VERSION = 2
+_RULES_VERSION = 3
 
 
 class Proposal(StoredRecord):

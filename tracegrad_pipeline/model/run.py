@@ -5,7 +5,8 @@ from datetime import datetime
 from tracegrad_pipeline.errors import Refusal
 from tracegrad_pipeline.model.catalog import Target
 from tracegrad_pipeline.model.change import Change, Edit, Text, composed
-from tracegrad_pipeline.records import StoredRecord, digest
+from tracegrad_pipeline.records import StoredRecord
+from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.text import prompt_hash
 
 

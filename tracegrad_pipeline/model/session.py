@@ -9,11 +9,12 @@ from typing import Literal, TypeVar
 
 from pydantic import JsonValue
 
-from tracegrad_pipeline.records import BulkRecord, Record, StoredRecord, digest
+from tracegrad_pipeline.records import BulkRecord, Record, StoredRecord
+from tracegrad_pipeline.shared.arguments import Arguments
+from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.text import shorten
 
 Number = TypeVar("Number", int, float)
-Arguments = dict[str, JsonValue]
 
 # ran: for real. served: from history. missed: history had no answer.
 # interrupted: the lookup in history broke off. skipped: middleware or a handoff answered, and no tool ran.
@@ -77,6 +78,12 @@ class ToolCall(BulkRecord):
     """As the model wrote them, where the framework then changed them."""
     turn: int = 1
     """How many model calls came before it."""
+    agent: str = ""
+    """The speaker of the model call that asked for it."""
+    branch: int = 0
+    """Equal for the calls of one conversation. Agents that work side by side have one each."""
+    order: int | None = None
+    """Its place among the calls that tracegrad-agent answered from the session's recording."""
     result_hash: str | None = None
     """None when the call failed or its result was not recorded whole."""
     seen_hash: str | None = None
@@ -91,8 +98,7 @@ class ToolCall(BulkRecord):
 
     @property
     def shown(self) -> str:
-        arguments = ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in self.arguments.items())
-        return f"{self.name}({shorten(arguments, 200)})"
+        return shown_call(self.name, self.arguments)
 
 
 class Usage(BulkRecord):
@@ -170,8 +176,16 @@ class RecordedCall:
     name: str
     arguments: Arguments
     asked: Arguments | None
+    agent: str
+    branch: int
+    turn: int
+    result_hash: str | None
     result: JsonValue
     error: str | None
+    plain: bool
+    """A stub could stand for its result, which is a value and no image or graph command."""
+    value: JsonValue
+    """The result without the framework's wrapping."""
     hints: dict[str, JsonValue]
     """What tracegrad-agent needs besides, to give the model what it got."""
 
@@ -213,6 +227,11 @@ class Evaluation(BulkRecord):
     @property
     def measure(self) -> str:
         return f"{self.evaluator}/{self.name}"
+
+
+def shown_call(tool: str, arguments: Arguments) -> str:
+    written = ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items())
+    return f"{tool}({shorten(written, 200)})"
 
 
 def parsed(value: JsonValue) -> JsonValue:

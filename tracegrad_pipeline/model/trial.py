@@ -11,7 +11,8 @@ from tracegrad_pipeline.model.catalog import Scoring
 from tracegrad_pipeline.model.change import Change
 from tracegrad_pipeline.model.finding import Finding
 from tracegrad_pipeline.model.session import Evaluation, Trace
-from tracegrad_pipeline.records import BulkRecord, Record, StoredRecord, digest
+from tracegrad_pipeline.records import BulkRecord, Record, StoredRecord
+from tracegrad_pipeline.shared.hashing import digest
 
 Side = Literal["candidate", "baseline"]
 ReplayStatus = Literal["pending", "evaluating", "completed", "failed", "canceled"]
@@ -139,6 +140,8 @@ class Replay(BulkRecord):
     ordinal: int | None = None
     """How many replays of the session its buyer knew of. Two with one ordinal were bought in a race."""
     request: str | None = None
+    rules: str | None = None
+    """A hash of the tool rules that it was sent."""
     needs_extension: bool = False
     scorings: list[Scoring] = []
 
@@ -245,6 +248,7 @@ class Label(Record):
     attempt: str
     ordinal: int
     request: str
+    rules: str | None = None
 
 
 @dataclass(frozen=True)

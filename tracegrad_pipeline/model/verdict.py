@@ -3,12 +3,14 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic import JsonValue, computed_field
 
 from tracegrad_pipeline.model.catalog import Target
 from tracegrad_pipeline.model.finding import Finding
 from tracegrad_pipeline.model.session import Usage
 from tracegrad_pipeline.records import Record, StoredRecord
+from tracegrad_pipeline.shared.arguments import Arguments
+from tracegrad_pipeline.shared.tool_matching import Source
 
 NOT_REPLAYED = "not replayed"
 
@@ -118,8 +120,22 @@ class Remedy(Record):
     tool: str
     ignore: list[str] = []
     fold: list[str] = []
+    near: list[str] = []
     stub: bool = False
     sessions: list[str]
+
+
+class AssistedCall(Record):
+    """A call that a tool rule answered."""
+
+    session_id: str
+    number: int
+    side: Literal["candidate", "baseline"]
+    tool: str
+    arguments: Arguments
+    answered_by: Source
+    recorded_arguments: Arguments | None
+    """Those of the recorded call whose result it got. None for a stub."""
 
 
 class VerificationResult(Record):
@@ -144,6 +160,8 @@ class VerificationResult(Record):
     unseen_sessions: list[str] = []
     """They could not be compared, and used to pass or have no verdict."""
     rule_helped_sessions: list[str] = []
+    """The assisted sessions. The other compared ones are exact."""
+    assisted_calls: list[AssistedCall] = []
     borrowed_calls: int
     behaviour_changes: list[BehaviourChange] = []
     remedies: list[Remedy] = []
@@ -165,6 +183,22 @@ class VerificationResult(Record):
     candidate_prompt_hash: str
     verification_fingerprint: str
     experiment_run_id: str | None
+
+    def _moves(self, *, assisted: bool) -> dict[str, int]:
+        helped = set(self.rule_helped_sessions)
+        lists = {"improved": self.improved_sessions, "regressed": self.regressed_sessions}
+        lists["unchanged"] = self.unchanged_sessions
+        return {move: sum((each in helped) == assisted for each in sessions) for move, sessions in lists.items()}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def exact_counts(self) -> dict[str, int]:
+        return self._moves(assisted=False)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def assisted_counts(self) -> dict[str, int]:
+        return self._moves(assisted=True)
 
     @property
     def unreached_count(self) -> int:
@@ -264,7 +298,7 @@ class Excerpts(StoredRecord):
 
     by_session: dict[str, Excerpt]
     tool_results: dict[str, ToolResult] = {}
-    """For each tool that wants a stub, a real result to model it on. An evaluator may read the result's fields."""
+    """For each tool that wants a stub, one in the shape of its results. An evaluator may read their fields."""
 
 
 class VerificationSummary(StoredRecord):

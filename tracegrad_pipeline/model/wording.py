@@ -39,6 +39,7 @@ CAUSES = {
     "rich_result": "has a tool result that history would not show to the model as it was",
     "ordered_inputs": "has inputs whose keys Kitaru's adapter would give in another order",
     "prompt_shape": "has a prompt in several parts, agents or versions, which one override cannot replace",
+    "reworded": "has a search that a model will reword, and Kitaru's adapter cannot choose the nearest recorded one",
     "imported": "was imported, in a format that Kitaru's adapter cannot replay",
 }
 

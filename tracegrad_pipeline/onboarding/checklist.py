@@ -2,20 +2,22 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tracegrad_pipeline.model.finding import finding
+from tracegrad_pipeline.model.options import ToolRule
 from tracegrad_pipeline.model.prospects import UNCONCERNED
 from tracegrad_pipeline.model.wording import CAUSES, import_to_change, word
 from tracegrad_pipeline.onboarding.looking import Found
 from tracegrad_pipeline.ports import VerificationBackend
 from tracegrad_pipeline.rules.cohort import EXTENDED_FRAMEWORKS, agent_problems
+from tracegrad_pipeline.rules.tools.inference import Suggestion
 from tracegrad_pipeline.sources import git
 from tracegrad_pipeline.sources.documents import is_structured
 from tracegrad_pipeline.sources.entry import adapter_use
-from tracegrad_pipeline.text import counted
+from tracegrad_pipeline.text import counted, listing
 
 
 class Item(NamedTuple):
@@ -23,7 +25,7 @@ class Item(NamedTuple):
     text: str
 
 
-def _adapter(root: Path, found: Found) -> Item:
+def _adapter(root: Path, found: Found, rules: Mapping[str, ToolRule]) -> Item:
     newest = found.sample[0]
     use = adapter_use(found.version.command, root / (found.version.working_dir or "."))
     framework = use.framework if use else newest.framework
@@ -33,6 +35,7 @@ def _adapter(root: Path, found: Found) -> Item:
         return Item(False, word(finding("imported_without_adapter", version=found.version.label)))
     needs = ["imported"] * newest.imported + [trait for each in found.sample for trait in each.traits]
     needs += ["prompt_shape"] * (found.several_parts and framework != "langgraph")
+    needs += ["reworded"] * (framework in EXTENDED_FRAMEWORKS and any(rule.near for rule in rules.values()))
     if not needs:
         return Item(True, "Kitaru's own adapter can replay these sessions.")
     if framework not in EXTENDED_FRAMEWORKS:
@@ -67,8 +70,21 @@ def _evaluator(found: Found, evaluator: str | None, starter: Path | None) -> Ite
     return Item(False, text)
 
 
+def _tool_rules(suggestions: Sequence[Suggestion], rules: Mapping[str, ToolRule]) -> Iterator[Item]:
+    if lacking := [each.tool for each in suggestions if each.rule and each.tool not in rules]:
+        yield Item(False, f"tracegrad.toml has no rule for {listing(lacking)}. To print some: tracegrad tools")
+    elif rules:
+        yield Item(True, f"tracegrad.toml has rules for new or reworded calls of {listing(rules)}.")
+
+
 def checklist(
-    backend: VerificationBackend, root: Path, found: Found, evaluator: str | None, starter: Path | None
+    backend: VerificationBackend,
+    root: Path,
+    found: Found,
+    evaluator: str | None,
+    starter: Path | None,
+    suggestions: Sequence[Suggestion],
+    rules: Mapping[str, ToolRule],
 ) -> Iterator[Item]:
     version = found.version
     yield Item(
@@ -82,7 +98,8 @@ def checklist(
         yield Item(
             False, "No file here holds the recorded prompt. Save the edited prompt as a text file, and name that."
         )
-    yield _adapter(root, found)
+    yield _adapter(root, found, rules)
+    yield from _tool_rules(suggestions, rules)
     yield _evaluator(found, evaluator, starter)
     problems = backend.worker_problems(version, [])
     yield Item(not problems, problems[0] if problems else "A worker is polling.")

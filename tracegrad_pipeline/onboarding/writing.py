@@ -25,7 +25,7 @@ def write_new(path: Path, text: str) -> bool:
     return True
 
 
-def settings_text(agent: str, evaluator: str | None, evaluation: str | None) -> str:
+def settings_text(agent: str, evaluator: str | None, evaluation: str | None, tools: str) -> str:
     # A JSON string is a TOML string too.
     named = {"evaluator": evaluator, "evaluation": evaluation}
     scoring = "\n".join(f"{key} = {json.dumps(name, ensure_ascii=False)}" for key, name in named.items() if name)
@@ -34,7 +34,7 @@ def settings_text(agent: str, evaluator: str | None, evaluation: str | None) -> 
         "last": DEFAULT_LAST,
         "scoring": scoring or '# evaluator = "NAME"',
     }
-    return Template(_template("tracegrad.toml.txt")).substitute(values)
+    return Template(_template("tracegrad.toml.txt")).substitute(values) + (tools and f"\n{tools}")
 
 
 def starter_text(kind: Starter) -> str:

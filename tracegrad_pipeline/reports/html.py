@@ -66,9 +66,9 @@ def _filters(report: Report, row: SessionRow) -> list[str]:
     unscored = report.measure is None and row.kind == "NOT_SCORED"
     outcome = "not scored" if unscored else NOT_REPLAYED if row.detail == NOT_REPLAYED else row.outcome
     worse = "worse on any measure" if report.regressions(row) and report.result.measures[1:] else None
-    return list(
-        filter(None, [outcome, worse, report.label(row), "a tool rule answered" * row.rule_helped, row.behaviour])
-    )
+    compared = row.outcome not in ("diverged", "failed") and report.result.rule_helped_sessions
+    answered = "assisted" if row.rule_helped else "exact" if compared else None
+    return list(filter(None, [outcome, worse, report.label(row), answered, row.behaviour]))
 
 
 def _row(report: Report, row: SessionRow) -> JsonValue:
@@ -84,6 +84,7 @@ def _row(report: Report, row: SessionRow) -> JsonValue:
         "behaviour": row.behaviour,
         "reason": row.detail,
         "measures": [f"{name}: {movement(each)}" for name, each in row.scores.items()],
+        "assisted_calls": report.assisted_calls.get(row.session_id, []),
         "repeats": row.repeats,
         "control": row.control,
         "baseline_id": row.baseline_replay_id or row.session_id,

@@ -21,6 +21,7 @@ def render(report: Report) -> str:
     # Without this case, a run in which everything diverged would read as green.
     reason, noise = report.reason, report.result.noise
     summary = [report.held, f"Verdict: {report.verdict}", *(f"{step}: {count}" for step, count in report.behaviour)]
+    summary.append(", ".join(f"{count} {name}{report.assisted(name)}" for name, count in report.counts.items()))
     case("verification is conclusive", "failure" if reason else None, reason or "", [report.url or ""])
     ElementTree.SubElement(suite[0], "system-out").text = printable("\n".join(filter(None, summary)))
     excused = set(noise.flaky_sessions if noise and noise.confirmed else ())
@@ -30,7 +31,7 @@ def render(report: Report) -> str:
         problem = (
             "failure" if worse else {"diverged": "skipped", "failed": "error", "regressed": "skipped"}.get(row.outcome)
         )
-        lines = [report.link(row.session_id)]
+        lines = [report.link(row.session_id), *report.assisted_calls.get(row.session_id, [])]
         if problem == "failure" and (excerpt := report.excerpts.get(row.session_id)):
             lines += [
                 f"Input: {excerpt.question}",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tracegrad_pipeline.reports.model import Report
-from tracegrad_pipeline.reports.phrases import tool_table
+from tracegrad_pipeline.reports.tool_tables import remedy_table
 from tracegrad_pipeline.text import counted, one_line, printable, shorten
 
 _ROWS = 15
@@ -54,7 +54,7 @@ def render(report: Report) -> str:
         f"scored by {code(report.evaluation)}: {result.status}."
         + (f" [Open the run in Kitaru](<{report.url}>)." if report.url else ""),
         code(report.reason or "", 1000),
-        " · ".join(f"**{count:,}** {name}" for name, count in report.counts.items()),
+        " · ".join(f"**{count:,}** {name}{report.assisted(name)}" for name, count in report.counts.items()),
         _figures(report),
         _items([code(remark, 500) if remark in result.notes else remark for remark in report.remarks], 0),
         _items([f"{code(name)}: {summary}" for name, summary in report.other_measures], len(report.other_measures)),
@@ -70,7 +70,7 @@ def render(report: Report) -> str:
         ]
         blocks += [f"#### {title} ({len(rows):,})", _items(items, len(rows))]
     if report.door == "dagster":
-        tables = "\n\n".join(map(tool_table, report.result.remedies))
+        tables = "\n\n".join(map(remedy_table, report.result.remedies))
         blocks += [tables and code_block(tables, "toml"), report.retry_advice or ""]
         blocks.append(f"To write it: {code(report.apply_command)}" if report.apply_command else "")
     if report.diff:

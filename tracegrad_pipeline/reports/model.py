@@ -18,7 +18,7 @@ from tracegrad_pipeline.model.verdict import (
     VerificationResult,
 )
 from tracegrad_pipeline.model.wording import word
-from tracegrad_pipeline.reports import phrases
+from tracegrad_pipeline.reports import phrases, tool_tables
 from tracegrad_pipeline.reports.phrases import Line
 from tracegrad_pipeline.rules.fail_on import blind_rules
 from tracegrad_pipeline.rules.gate import gate, own_verification
@@ -135,7 +135,7 @@ class Report:
 
     @property
     def held(self) -> str | None:
-        return self.result.noise and phrases.held(self.result.noise)
+        return self.result.noise and phrases.held(self.result.noise, set(self.result.rule_helped_sessions))
 
     @property
     def tables(self) -> list[tuple[str, list[Line]]]:
@@ -168,6 +168,19 @@ class Report:
             }
         return counts
 
+    def assisted(self, name: str) -> str:
+        """What to add to one of the counts."""
+        count = self.result.assisted_counts.get(name)
+        return f" ({count:,} assisted)" if count else ""
+
+    @cached_property
+    def assisted_calls(self) -> dict[str, list[str]]:
+        """By session. They hold recorded text."""
+        calls: dict[str, list[str]] = {}
+        for call in self.result.assisted_calls:
+            calls.setdefault(call.session_id, []).append(phrases.assisted_call(call))
+        return calls
+
     @property
     def other_measures(self) -> list[tuple[str, str]]:
         """Those with regressions first."""
@@ -187,7 +200,7 @@ class Report:
     def remedies(self) -> str:
         wanted = any(each.stub for each in self.result.remedies)
         examples = self.store.excerpts(self.verification.id).tool_results if wanted else {}
-        return "\n\n".join(phrases.tool_table(each, examples.get(each.tool)) for each in self.result.remedies)
+        return "\n\n".join(tool_tables.remedy_table(each, examples.get(each.tool)) for each in self.result.remedies)
 
     @property
     def retry_advice(self) -> str | None:
@@ -201,7 +214,7 @@ class Report:
         return row.steadiness and phrases.STEADINESS[row.steadiness]
 
     def describe(self, row: SessionRow) -> str:
-        pair, marks = self.pair(row), [self.label(row), "a tool rule answered" if row.rule_helped else None]
+        pair, marks = self.pair(row), [self.label(row), "assisted" if row.rule_helped else None]
         marks += [f"after {counted(row.earlier_failures, 'failed replay')}"] if row.earlier_failures else []
         aside = f" ({', '.join(filter(None, marks))})" if any(marks) else ""
         if pair is None:

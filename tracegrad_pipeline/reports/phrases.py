@@ -1,26 +1,21 @@
-"""The figures of a result, in words. None holds recorded text, but for a score's label and a stub's example."""
-
-import json
-import re
-
-from pydantic import JsonValue
+"""The figures of a result, in words. None holds recorded text, but for a score's label and an assisted call."""
 
 from tracegrad_pipeline.model.finding import Door
+from tracegrad_pipeline.model.session import shown_call
 from tracegrad_pipeline.model.verdict import (
+    AssistedCall,
     BehaviourChange,
     Measure,
     Noise,
     Paired,
     PerSession,
     Price,
-    Remedy,
     Score,
     ScorePair,
-    ToolResult,
     VerificationResult,
 )
 from tracegrad_pipeline.model.wording import option
-from tracegrad_pipeline.text import counted, decimal, dollars, one_line, percent
+from tracegrad_pipeline.text import counted, decimal, dollars, one_line, percent, with_assisted
 
 Line = tuple[str, str, str]
 STEADINESS = {"steady": "held", "unconfirmed": "unconfirmed", "broken_by_replay": "broken by replay", "flaky": "noise"}
@@ -87,7 +82,7 @@ def summary(measure: Measure) -> str:
     return ", ".join(parts) + " (lower is better)" * measure.lower_is_better
 
 
-def held(noise: Noise) -> str:
+def held(noise: Noise, assisted: set[str]) -> str:
     runs = f"on all {noise.repeats} repeats" if noise.repeats > 1 else "on the one replay"
     how = (
         "when replayed under both sides"
@@ -99,8 +94,9 @@ def held(noise: Noise) -> str:
         "Unconfirmed": len(noise.unconfirmed_sessions),
     }
     rest = "".join(f" {name}: {count}." for name, count in doubts.items() if count or name == "Noise")
-    gains, losses = len(noise.steady_improved_sessions), len(noise.steady_regressed_sessions)
-    return f"Held {how}: {gains} improved, {losses} regressed.{rest}"
+    moves = {"improved": noise.steady_improved_sessions, "regressed": noise.steady_regressed_sessions}
+    gains, losses = (with_assisted(len(each), move, len(assisted.intersection(each))) for move, each in moves.items())
+    return f"Held {how}: {gains}, {losses}.{rest}"
 
 
 def unseen(result: VerificationResult) -> str:
@@ -137,7 +133,9 @@ def remarks(result: VerificationResult, door: Door) -> list[str]:
             f"Retried: {counted(len(result.earlier_failures), 'replay')} gave nothing, and a later one is shown."
         )
     if result.rule_helped_sessions:
-        lines.append(f"A tool rule answered a call in {counted(len(result.rule_helped_sessions), 'session')}.")
+        exact, assisted = sum(result.exact_counts.values()), len(result.rule_helped_sessions)
+        split = f"Exact: {counted(exact, 'session')}. " * bool(result.measures)
+        lines.append(f"{split}Assisted: {counted(assisted, 'session')}, in which a tool rule answered a call.")
     if result.borrowed_calls:
         lines.append(f"Borrowed: {counted(result.borrowed_calls, 'new tool call')} answered from other sessions.")
     return lines
@@ -149,35 +147,10 @@ def behaviour_count(change: BehaviourChange) -> str:
     return f"{total:,}" + (f" ({who} had failed)" if failed else "")
 
 
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _inline(name)
-
-
-def _inline(value: JsonValue) -> str:
-    """As TOML on one line. JSON's strings and numbers are TOML's too, but TOML has no null."""
-    if isinstance(value, dict):
-        return (
-            f"{{ {', '.join(f'{_key(name)} = {_inline(each)}' for name, each in value.items() if each is not None)} }}"
-        )
-    if isinstance(value, list):
-        return f"[{', '.join(_inline(each) for each in value if each is not None)}]"
-    return json.dumps(value, ensure_ascii=False)
-
-
-def tool_table(remedy: Remedy, example: ToolResult | None = None) -> str:
-    """Lines for tracegrad.toml. Only an example holds recorded text."""
-    lines = [f"[tools.{_key(remedy.tool)}]  # {counted(len(remedy.sessions), 'session')}"]
-    if remedy.fold:
-        lines.append(f"fold = {json.dumps(remedy.fold, ensure_ascii=False)}")
-    if remedy.ignore:
-        lines.append(
-            f"ignore = {json.dumps(remedy.ignore, ensure_ascii=False)}  # only if the result does not depend on it"
-        )
-    if remedy.stub and example:
-        lines.append(f"stub = {_inline(example.result)}  # as in session #{example.number}; make it fit any session")
-    elif remedy.stub:
-        lines.append('stub = { status = "ok" }  # write what the tool would answer')
-    return "\n".join(lines)
+def assisted_call(call: AssistedCall) -> str:
+    recorded = call.recorded_arguments
+    answer = "the stub" if recorded is None else f"the result of {shown_call(call.tool, recorded)}"
+    return "under the baseline, " * (call.side == "baseline") + f"{shown_call(call.tool, call.arguments)} got {answer}"
 
 
 def retry_advice(result: VerificationResult, door: Door) -> str | None:

@@ -8,7 +8,7 @@ from tracegrad_pipeline.records import Record
 from tracegrad_pipeline.reports.model import Report
 from tracegrad_pipeline.reports.terminal import aligned
 from tracegrad_pipeline.rules.scoring import paired
-from tracegrad_pipeline.text import counted, decimal, dollars, percent
+from tracegrad_pipeline.text import counted, decimal, dollars, percent, with_assisted
 
 
 class Place(Record):
@@ -18,6 +18,8 @@ class Place(Record):
     gains: int
     losses: int
     """Those that held, where anything was replayed to tell."""
+    assisted_gains: int
+    assisted_losses: int
     baseline_mean_score: float | None
     mean_score: float | None
     pass_rate: float | None
@@ -34,7 +36,8 @@ class Ranking(Record):
 
 def _place(report: Report, shared: set[str]) -> Place:
     rows = [row for row in report.rows if row.session_id in shared]
-    moves = [row.outcome for row in rows if row.steadiness == "steady" or not report.result.noise]
+    counted_rows = [row for row in rows if row.steadiness == "steady" or not report.result.noise]
+    moves, assisted = [row.outcome for row in counted_rows], [row.outcome for row in counted_rows if row.rule_helped]
     figures = paired([pair for row in rows if (pair := report.pair(row))])[0]
     cost = known_total(row.candidate_usage.cost for row in rows)
     return Place(
@@ -43,6 +46,8 @@ def _place(report: Report, shared: set[str]) -> Place:
         status=report.result.status,
         gains=moves.count("improved"),
         losses=moves.count("regressed"),
+        assisted_gains=assisted.count("improved"),
+        assisted_losses=assisted.count("regressed"),
         baseline_mean_score=figures.baseline_mean_score,
         mean_score=figures.candidate_mean_score,
         pass_rate=figures.candidate_pass_rate,
@@ -79,7 +84,11 @@ def _cells(place: Place) -> list[str]:
     if place.status == "failed":
         return ["INCONCLUSIVE", *[""] * 4]
     score = f"{decimal(place.baseline_mean_score)} → {decimal(place.mean_score)}"
-    return [f"+{place.gains}", f"−{place.losses}", score, percent(place.pass_rate), dollars(place.cost_per_session)]
+    gains, losses = (
+        with_assisted(place.gains, "", place.assisted_gains),
+        with_assisted(place.losses, "", place.assisted_losses),
+    )
+    return [f"+{gains}", f"−{losses}", score, percent(place.pass_rate), dollars(place.cost_per_session)]
 
 
 def render(ranking: Ranking) -> str:

@@ -39,7 +39,8 @@ def _record(report: Report, row: SessionRow) -> dict[str, object]:
     excerpt = report.excerpts.get(row.session_id)
     record |= excerpt.model_dump(exclude={"baseline_path", "candidate_path", "other_replays"}) if excerpt else {}
     record |= {"url": report.link(row.session_id), "label": report.label(row)}
-    return record | row.model_dump(include={"behaviour", "rule_helped", "earlier_failures"})
+    record |= row.model_dump(include={"behaviour", "rule_helped", "earlier_failures"})
+    return record | {"assisted_calls": "\n".join(report.assisted_calls.get(row.session_id, [])) or None}
 
 
 def sessions_frame(report: Report) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from tracegrad_pipeline.reports.phrases import Line
 from tracegrad_pipeline.text import dollars, one_line, printable
 
 RULE = "─" * 32
-_SHOWN = {"Regressions": 5, "Improvements": 2}
+_SHOWN = {"Regressions": 5, "Improvements": 2, "Unchanged and assisted": 2}
 _SHOWN_OTHERWISE = 3
 _SHOWN_GROUPS = 5
 
@@ -40,6 +40,9 @@ def _listed(lines: Sequence[tuple[str, str]], noun: str) -> list[str]:
 
 def _session(report: Report, row: SessionRow) -> list[str]:
     lines = [f"#{row.number:<5} {one_line(report.describe(row), 300)}   {report.link(row.session_id)}"]
+    calls = report.assisted_calls.get(row.session_id, [])
+    lines += [f"       {one_line(call, 500)}" for call in calls[:_SHOWN_OTHERWISE]]
+    lines += [f"       … and {len(calls) - _SHOWN_OTHERWISE} more"] * (len(calls) > _SHOWN_OTHERWISE)
     excerpt = report.excerpts.get(row.session_id) if report.measure is None and row.kind == "NOT_SCORED" else None
     if excerpt:
         lines += [
@@ -62,11 +65,16 @@ def render(report: Report, *, with_next_step: bool = True) -> str:
         ],
         [report.held] if report.held else [],
         _figures(report),
-        [f"{name.capitalize():<16}{count:>12}" for name, count in report.counts.items() if count or name != "failed"],
+        [
+            f"{name.capitalize():<16}{count:>12}{report.assisted(name)}"
+            for name, count in report.counts.items()
+            if count or name != "failed"
+        ],
         report.remarks + _listed(report.other_measures, "measures"),
         ["Changes in behaviour", *_listed(report.behaviour, "changes")] if report.behaviour else [],
     ]
-    for title, rows in report.sections.items():
+    unmoved = [row for row in report.rows if row.rule_helped and row.outcome == "unchanged"]
+    for title, rows in (report.sections | ({"Unchanged and assisted": unmoved} if unmoved else {})).items():
         shown = rows[: _SHOWN.get(title, _SHOWN_OTHERWISE)]
         heading = title + (f" ({len(shown)} of {len(rows)})" if len(shown) < len(rows) else "")
         blocks.append([heading, *(line for row in shown for line in _session(report, row))])

@@ -10,7 +10,7 @@ from tracegrad_pipeline.reports.terminal import RULE, aligned
 from tracegrad_pipeline.store.decisions import load_decisions
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.formats import read_record
-from tracegrad_pipeline.text import decimal, listing, percent, printable
+from tracegrad_pipeline.text import decimal, listing, percent, printable, with_assisted
 
 _SHOWN = 10
 
@@ -39,6 +39,7 @@ class RunFigures(Record):
     """Equal for runs on one cohort version that were scored alike."""
     candidate_prompt_hash: str
     counts: dict[str, int]
+    assisted_counts: dict[str, int]
     paired: Paired
     regressed: list[Offence]
 
@@ -74,6 +75,7 @@ def _figures(verified: _Verified) -> RunFigures:
         comparable_with=f"{verified.target.grading}/{measure}",
         candidate_prompt_hash=result.candidate_prompt_hash,
         counts=result.counts,
+        assisted_counts=result.assisted_counts,
         paired=result.paired,
         regressed=[
             Offence(
@@ -153,7 +155,8 @@ def _cells(figures: RunFigures | None) -> list[str]:
     return [
         figures.status,
         figures.cohort,
-        *map(str, (counts["improved"], counts["regressed"], counts["diverged"] + counts["failed"])),
+        *(with_assisted(counts[move], "", figures.assisted_counts[move]) for move in ("improved", "regressed")),
+        str(counts["diverged"] + counts["failed"]),
         f"{decimal(paired.baseline_mean_score)} → {decimal(paired.candidate_mean_score)}",
         f"{percent(paired.baseline_pass_rate)} → {percent(paired.candidate_pass_rate)}",
     ]

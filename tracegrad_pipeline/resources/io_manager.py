@@ -7,12 +7,12 @@ import dagster as dg
 from tracegrad_pipeline.errors import Refusal
 from tracegrad_pipeline.model.proposal import Proposal
 from tracegrad_pipeline.model.verdict import Verification
-from tracegrad_pipeline.records import StoredRecord
+from tracegrad_pipeline.records import FORMAT_VERSION, StoredRecord
 from tracegrad_pipeline.resources.failures import explained
 from tracegrad_pipeline.store.formats import read_record, stored_format
 from tracegrad_pipeline.verify.work import Work
 
-# Copies of what Kitaru holds, so they can be worked out again: after a power cut, or from format 1.
+# Copies of what Kitaru holds, so they can be worked out again: after a power cut, or from an earlier format.
 _DERIVED = ("preflight", "validated_cohort", "experiment_run", "replay_results", "follow_ups")
 
 
@@ -47,7 +47,7 @@ class JsonIOManager(dg.IOManager):
         earlier = (
             self._store.asset_path(run_id, "replay_results") if asset == "follow_ups" and not path.exists() else path
         )
-        if asset in _DERIVED and stored_format(earlier) == 1:
+        if asset in _DERIVED and stored_format(earlier) in range(1, FORMAT_VERSION):
             proposal = self._load(run_id, "proposal", Proposal)
             return self._work.redo(Proposal.model_validate(proposal), asset)
         if model is Verification and (pointer := read_record(path, _Pointer)):

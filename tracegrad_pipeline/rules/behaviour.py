@@ -5,7 +5,10 @@ from itertools import zip_longest
 
 from tracegrad_pipeline.model.session import ToolCall, Trace
 from tracegrad_pipeline.model.verdict import Remedy
-from tracegrad_pipeline.rules.tools import Answering, folded
+from tracegrad_pipeline.rules.tools.answers import Answering
+from tracegrad_pipeline.rules.tools.kinds import effect_of, text_kind
+from tracegrad_pipeline.shared.arguments import Signature, folded_hash
+from tracegrad_pipeline.shared.tool_matching import closeness
 
 
 def _turns(trace: Trace) -> list[list[ToolCall]]:
@@ -47,23 +50,36 @@ def first_departure(baseline: Trace, result: Trace, answering: Answering) -> str
 
 
 def nearest_call(call: ToolCall, baseline: Trace) -> ToolCall | None:
-    def distance(other: ToolCall) -> tuple[int, int]:
+    def distance(other: ToolCall) -> tuple[int, float, int]:
         names = differing_arguments(call, other)
-        return sum(not _folds(call, other, name) for name in names), len(names)
+        unlike = [name for name in names if not _folds(call, other, name)]
+        return len(unlike), -sum(closeness(call, other, name, Signature()) for name in unlike), len(names)
 
     return min((each for each in baseline.tool_calls if each.name == call.name), key=distance, default=None)
 
 
 def _folds(call: ToolCall, other: ToolCall, name: str) -> bool:
-    return folded(call.arguments.get(name)) == folded(other.arguments.get(name)) and name in other.arguments
+    return folded_hash(call.arguments.get(name)) == folded_hash(other.arguments.get(name)) and name in other.arguments
 
 
 def remedy(call: ToolCall, baseline: Trace) -> Remedy | None:
-    """None where the session's own call failed or was cut, since no rule mends that."""
-    near, sessions = nearest_call(call, baseline), [baseline.session_id]
-    if near is None:
+    """None where no rule could answer truly, as for another id, another subject, or a call that failed or was cut."""
+    nearest, sessions = nearest_call(call, baseline), [baseline.session_id]
+    if nearest is None:
         return Remedy(tool=call.name, stub=True, sessions=sessions)
-    names = differing_arguments(call, near)
-    fold = [name for name in names if _folds(call, near, name)]
-    ignore = [name for name in names if name not in fold]
-    return Remedy(tool=call.name, fold=fold, ignore=ignore, sessions=sessions) if names and near.result_hash else None
+    names = differing_arguments(call, nearest)
+    if not names or not nearest.result_hash:
+        return None
+    fold = [name for name in names if _folds(call, nearest, name)]
+    kinds = {
+        name: text_kind(name, [call.arguments.get(name), nearest.arguments.get(name)])
+        for name in names
+        if name not in fold
+    }
+    ignore = [name for name, kind in kinds.items() if kind == "comment"]
+    rest = [name for name in kinds if name not in ignore]
+    if rest and effect_of(call.name) == "acts":
+        return Remedy(tool=call.name, stub=True, sessions=sessions)
+    if all(kinds[name] and closeness(call, nearest, name, Signature()) for name in rest):
+        return Remedy(tool=call.name, fold=fold, ignore=ignore, near=rest, sessions=sessions)
+    return None

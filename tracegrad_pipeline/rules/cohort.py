@@ -14,7 +14,7 @@ from tracegrad_pipeline.model.session import Trace, whole_prompt
 from tracegrad_pipeline.model.trial import Side
 from tracegrad_pipeline.rules.patterns import CannotFill, finder
 from tracegrad_pipeline.rules.sending import PromptParts, Rewriter, Rewritten, distinct_prompts, override_for
-from tracegrad_pipeline.rules.tools import conflicting_calls, unordered_arguments
+from tracegrad_pipeline.rules.tools.answers import conflicting_calls, unordered_arguments
 from tracegrad_pipeline.text import listing, resemblance, trimmed_hash
 
 EXTENDED_FRAMEWORKS = ("pydantic_ai", "langgraph", "openai-agents")

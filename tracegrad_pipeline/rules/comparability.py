@@ -5,16 +5,17 @@ Each rule returns the detail of its divergence, or None. A session takes the fir
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tracegrad_pipeline.model.change import Change
 from tracegrad_pipeline.model.prospects import Exclusion, Need
-from tracegrad_pipeline.model.session import ModelCall, ToolCall, Trace, result_hash
+from tracegrad_pipeline.model.session import ModelCall, ToolCall, Trace
 from tracegrad_pipeline.model.trial import STOPPED_IN_TIME, Replay
 from tracegrad_pipeline.model.verdict import DivergenceKind
 from tracegrad_pipeline.model.wording import CAUSES, import_to_change
 from tracegrad_pipeline.rules.behaviour import differing_arguments, nearest_call
 from tracegrad_pipeline.rules.models import was_used
-from tracegrad_pipeline.rules.tools import Answering
+from tracegrad_pipeline.rules.tools.answers import Answer, Answering
 from tracegrad_pipeline.text import counted, first_difference, listing, one_line
 
 _EXCLUDED_AS: dict[Exclusion, DivergenceKind] = {
@@ -66,6 +67,10 @@ class Pair:
         given = self.expected.answering
         return given if self.own_history else Answering(unordered=given.unordered)
 
+    @cached_property
+    def served(self) -> list[Answer]:
+        return list(self.answering.served(self.baseline, self.result))
+
     def counterparts(self, call: ModelCall) -> list[ModelCall]:
         """An import names no agents, so there only the main one is known."""
         if self.baseline.imported:
@@ -84,30 +89,32 @@ def live_tools(result: Trace) -> str | None:
 
 
 def missed_calls(pair: Pair) -> list[ToolCall]:
-    """Those that got no answer, or one that only a loose match gave."""
-    result, answering = pair.result, pair.answering
+    """Those that got no answer, or another than today's rules give."""
+    result = pair.result
     # An interrupted lookup that ended the run is a crash; one that the agent survived is a miss.
     missed = [
         call
         for call in result.tool_calls
         if call.outcome == "missed" or (call.outcome == "interrupted" and result.error is None)
     ]
-    for call, own, helped in answering.served(pair.baseline, result) if pair.own_history else ():
-        stub = answering.stub(call.name)
-        answer = own.result_hash if own else None if stub is None else result_hash(stub)
-        if (own is None and answer is None) or ((own is None or helped) and answer != call.result_hash):
-            missed.append(call)
-    return missed
+    return missed + [
+        each.call
+        for each in (pair.served if pair.own_history else ())
+        if each.source is None or (each.assisted and each.result_hash != each.call.result_hash)
+    ]
 
 
 def _history_miss(pair: Pair) -> str | None:
     for call in missed_calls(pair):
-        own, helped = pair.expected.answering.own_calls(call, pair.baseline.tool_calls)
-        if failure := next((recorded.error for recorded in own if recorded.error), None):
-            return f"{call.shown} has no result to serve: the baseline's own call failed ({failure})"
-        if any(recorded.result_hash is None for recorded in own):
+        _, source, own, _ = pair.expected.answering.answer(call, pair.baseline)
+        if own and own.error:
+            return f"{call.shown} has no result to serve: the baseline's own call failed ({own.error})"
+        if own and own.result_hash is None:
             return f"{call.shown} cannot be served: the adapter redacted or cut the baseline's call"
-        if (own and not helped) or call.outcome == "interrupted":
+        if source and call.outcome == "served":
+            advice = "" if pair.result.stamp or source == "stub" else f". {import_to_change(pair.result.framework)}"
+            return f"{call.shown} got another answer than today's tool rules give it{advice}".rstrip(". ")
+        if source == "exact" or call.outcome == "interrupted":
             return f"{call.shown} could not be served from history: {call.error}"
         near = nearest_call(call, pair.baseline)
         hint = near and f"; nearest is {near.shown}, with another {', '.join(differing_arguments(call, near))}"
@@ -199,7 +206,7 @@ def first_input(pair: Pair) -> str | None:
 def _later_inputs(pair: Pair) -> str | None:
     """For as long as the model says what it said before, it must be shown what it was shown before."""
     baseline, result = pair.baseline, pair.result
-    for served, own, _ in pair.answering.served(baseline, result):
+    for served, _, own, _ in pair.served:
         if own and own.seen_hash and served.seen_hash not in (None, own.seen_hash):
             return f"the model was shown another result of {served.shown} than before; the adapter cannot rebuild it"
     if baseline.imported or pair.expected.change.agent_version_id:
@@ -250,7 +257,7 @@ def _sequence(values: list[str]) -> str:
 
 
 def _history_crossover(pair: Pair) -> str | None:
-    for call, own, _ in pair.answering.served(pair.baseline, pair.result):
+    for call, _, own, _ in pair.served:
         if call.result_hash is None and not (own and own.error and call.error):
             return f"{call.shown} was served a result that was not recorded whole"
         if own is not None and own.result_hash != call.result_hash:
@@ -303,6 +310,12 @@ def obstacle(baseline: Trace, replay: Replay, expected: Expectation) -> Obstacle
     return next((Obstacle(kind, detail) for kind, rule in _ONCE_ANSWERED if (detail := rule(pair))), None)
 
 
+def assisted_calls(baseline: Trace, replay: Replay, expected: Expectation) -> list[Answer]:
+    if replay.result is None or replay.run_id or not expected.answering.rules:
+        return []
+    return [each for each in expected.answering.served(baseline, replay.result) if each.assisted]
+
+
 def mendable(baseline: Trace, replay: Replay, found: Obstacle, expected: Expectation) -> bool:
     """Whether the session's own history, today's tool rules or tracegrad-agent would get past this divergence."""
     result, answering = replay.result, expected.answering
@@ -310,10 +323,8 @@ def mendable(baseline: Trace, replay: Replay, found: Obstacle, expected: Expecta
         return False
 
     def has_an_answer(call: ToolCall) -> bool:
-        own, _ = answering.own_calls(call, baseline.tool_calls)
-        if not own:
-            return answering.stub(call.name) is not None
-        return own[0].result_hash is not None or bool(own[0].error and result.stamp)
+        found = answering.answer(call, baseline)
+        return found.result_hash is not None or bool(found.recorded and found.recorded.error and result.stamp)
 
     if found.kind == "TOOL_HISTORY_MISS":
         return all(map(has_an_answer, missed_calls(Pair(baseline, result, expected, replay.run_id is None))))

@@ -13,13 +13,15 @@ from tracegrad_pipeline.model.change import Edit, Text
 from tracegrad_pipeline.model.prospects import Prospects
 from tracegrad_pipeline.model.session import RecordedCall, Recording, ToolCall, Trace, all_steps
 from tracegrad_pipeline.model.trial import Dispatch, Side
-from tracegrad_pipeline.records import digest
 from tracegrad_pipeline.rules.cohort import EXTENDED_FRAMEWORKS
 from tracegrad_pipeline.rules.patterns import Matcher
 from tracegrad_pipeline.rules.sending import Rewriter, Versions, distinct_prompts, holding_an_edit, override_for
-from tracegrad_pipeline.rules.tools import Answering
+from tracegrad_pipeline.rules.tools.answers import Answering
+from tracegrad_pipeline.rules.tools.static_cases import static_cases
+from tracegrad_pipeline.shared.hashing import digest
 
 BRIEF_VERSION = 1
+_WITH_NEAR = 2
 ANY_SPEAKER = "*"
 
 
@@ -53,6 +55,10 @@ def script_of(calls: Sequence[RecordedCall]) -> list[JsonValue]:
             "name": call.name,
             "arguments": call.arguments,
             "asked": call.asked,
+            "agent": call.agent,
+            "branch": call.branch,
+            "turn": call.turn,
+            "result_hash": call.result_hash,
             "result": call.result,
             "error": call.error,
             **call.hints,
@@ -144,6 +150,9 @@ class Dispatcher:
     def needs_recording(self, trace: Trace, *, again: bool) -> bool:
         """Whether the session must be read in full. Otherwise Kitaru's own history answers it."""
         special = trace.session_id in self.prospects.needs or trace.session_id in self.prospects.at_risk
+        # Kitaru's history cannot tell which agent made a call.
+        calls = {(call.agent, call.key) for call in trace.tool_calls}
+        special |= len(calls) > len({key for _, key in calls})
         return bool(again or special or trace.imported or self.answering.rules or self.answering.unordered)
 
     def for_session(self, trace: Trace, recording: Recording | None, missed: Sequence[ToolCall]) -> Dispatch:
@@ -155,8 +164,10 @@ class Dispatcher:
                 "calls": script_of(recording.calls),
                 "rules": rules,
             }
+            if any(rule.near for rule in self.answering.rules.values()):
+                brief["version"] = _WITH_NEAR
         static = (
-            recording and not needs and self.answering.static_answers(recording.calls, missed, imported=trace.imported)
+            recording and not needs and static_cases(self.answering, recording.calls, missed, imported=trace.imported)
         )
         extended = self.framework in EXTENDED_FRAMEWORKS
         return Dispatch(

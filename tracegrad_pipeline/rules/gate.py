@@ -7,8 +7,9 @@ from typing import TypeVar
 from tracegrad_pipeline.model.decision import Entry, Receipt
 from tracegrad_pipeline.model.finding import Finding, finding
 from tracegrad_pipeline.model.run import Run
-from tracegrad_pipeline.model.verdict import Status, VerificationSummary
-from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.model.verdict import VerificationResult, VerificationSummary
+from tracegrad_pipeline.shared.hashing import digest
+from tracegrad_pipeline.text import with_assisted
 
 Summary = TypeVar("Summary", bound=VerificationSummary)
 
@@ -100,10 +101,12 @@ def _opener(history: History, run: Run | None) -> VerificationSummary | Receipt 
     return passed[-1] if passed else _failed(newest[-1])
 
 
-def summary(status: Status | None, counts: dict[str, int]) -> str:
+def summary(found: VerificationResult | Receipt) -> str:
     """What a reader must know beside the word "verified"."""
-    total = sum(counts.values())
-    parts = [f"{counts[name]} {name}" for name in ("improved", "regressed")]
+    counts, assisted = found.counts or {}, found.assisted_counts or {}
+    total, helped = sum(counts.values()), sum(assisted.values())
+    parts = [with_assisted(counts[name], name, assisted.get(name, 0)) for name in ("improved", "regressed")]
     parts += [f"{counts['diverged']} of {total} diverged"] if counts["diverged"] else []
     parts += [f"{counts['failed']} of {total} replays failed"] if counts["failed"] else []
-    return f"{status}: {', '.join(parts)}"
+    exact = total - counts["diverged"] - counts["failed"] - helped
+    return f"{found.status}: {', '.join(parts)}" + f"; {exact} exact, {helped} assisted by tool rules" * bool(helped)

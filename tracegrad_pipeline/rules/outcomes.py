@@ -10,6 +10,7 @@ from tracegrad_pipeline.rules import noise
 from tracegrad_pipeline.rules.comparability import Obstacle
 from tracegrad_pipeline.rules.scoring import score_pair, unranked_label
 from tracegrad_pipeline.rules.standing import Draw, Scores, Standing
+from tracegrad_pipeline.rules.tools.answers import Answer
 from tracegrad_pipeline.text import listing, one_line
 
 
@@ -35,6 +36,16 @@ class SessionOutcome:
     steadiness: Steadiness | None = None
     wanted: Side | None = None
     """The side of the replay that would take its confirmation further."""
+
+    @property
+    def assisted(self) -> list[tuple[Side, Answer]]:
+        """The calls that a tool rule answered, in the first replay that the outcome rests on which has any."""
+        if self.shown.outcome in ("diverged", "failed") and self.shown.kind != "NOT_SCORED":
+            return []
+        counted = [each for each in self.repeats if each.deciding or not self.shown.deciding]
+        draws: list[tuple[Side, Draw | None]] = [("candidate", each.draw) for each in [self.shown, *counted]]
+        draws.insert(1, ("baseline", self.standing.reference))
+        return next(([(side, each) for each in draw.assisted] for side, draw in draws if draw and draw.assisted), [])
 
 
 def _blocked(draw: Draw | None, found: Obstacle, prefix: str = "") -> Judged:
@@ -97,10 +108,11 @@ class Scorer:
         first, asked = standing.candidate.first, self._asked
         if (blocked := self._without_a_pair(standing)) or first is None:
             return SessionOutcome(standing, blocked or Judged(None, "failed"))
-        before, draws = standing.reference_scores, standing.candidate.draws
+        before, position = standing.reference_scores, standing.candidate.draws.index(first)
+        kept = max(asked.repeat, position + 1)
+        draws = [draw for at, draw in enumerate(standing.candidate.draws) if at < kept or not draw.outdated]
         judged = [self._judged(draw, before) for draw in draws]
-        position = draws.index(first)
-        shown, repeats = judged[position], judged[: max(asked.repeat, position + 1)]
+        shown, repeats = judged[position], judged[:kept]
         if asked.repeat == 1 and not asked.control and not asked.confirm:
             return SessionOutcome(standing, shown, repeats)
         controls = [self._judged(draw, before) for draw in standing.controls]
@@ -113,7 +125,8 @@ class Scorer:
         if asked.confirm and shown.deciding and shown.outcome != "unchanged":
             return _confirm_move(outcome, shown.deciding, judged, position, controls, asked.repeat)
         pairs += [None] * (asked.repeat - len(pairs))
-        return _with_steadiness(outcome, pairs, checks or [None] * asked.control)
+        # A rule's answer may have made the move, and only the baseline under the same rules can show that it did not.
+        return _with_steadiness(outcome, pairs, checks or [None] * bool(asked.control or outcome.assisted))
 
 
 def _with_steadiness(

@@ -95,7 +95,7 @@ def worth_retrying(line: Line, side: Side, policy: Policy) -> bool:
     last = line.first
     if line.in_flight or not line.replays or (last and last.obstacle is None):
         return False
-    if sum(not draw.replay.refused for draw in line.draws) >= MAX_FAILED_DRAWS:
+    if sum(not (draw.replay.refused or draw.outdated) for draw in line.draws) >= MAX_FAILED_DRAWS:
         return False
     return last is None or last.crashed or last.replay.refused or policy.mendable(side, last)
 

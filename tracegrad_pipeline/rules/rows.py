@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tracegrad_pipeline.model.session import Trace, Usage
 from tracegrad_pipeline.model.verdict import (
     NOT_REPLAYED,
+    AssistedCall,
     BehaviourChange,
     Excerpt,
     OtherReplay,
@@ -45,6 +46,23 @@ def earlier_failures(outcome: SessionOutcome) -> list[ReplayFailure]:
     ]
 
 
+def assisted_calls(outcome: SessionOutcome) -> list[AssistedCall]:
+    recording = outcome.standing.recording
+    return [
+        AssistedCall(
+            session_id=recording.session_id,
+            number=recording.number,
+            side=side,
+            tool=call.name,
+            arguments=call.arguments,
+            answered_by=source,
+            recorded_arguments=recorded and recorded.arguments,
+        )
+        for side, (call, source, recorded, _) in outcome.assisted[:_SHOWN_STEPS]
+        if source
+    ]
+
+
 class Describer:
     def __init__(self, expected: Expectation, deciding: str) -> None:
         self._expected, self._deciding = expected, deciding
@@ -57,15 +75,9 @@ class Describer:
             else None
         )
 
-    def _rule_helped(self, outcome: SessionOutcome) -> bool:
-        pair = self._pair(outcome) if outcome.shown.deciding and self._expected.answering.rules else None
-        served = pair.answering.served(pair.baseline, pair.result) if pair and pair.own_history else ()
-        return any(helped or own is None for _, own, helped in served)
-
     def borrowed_calls(self, outcome: SessionOutcome) -> int:
         pair = self._pair(outcome) if outcome.shown.deciding else None
-        served = pair.answering.served(pair.baseline, pair.result) if pair and not pair.own_history else ()
-        return sum(own is None for _, own, _ in served)
+        return sum(each.source is None for each in pair.served) if pair and not pair.own_history else 0
 
     def row(self, outcome: SessionOutcome) -> SessionRow:
         recording, shown, result = outcome.standing.recording, outcome.shown, _result(outcome)
@@ -84,7 +96,7 @@ class Describer:
             repeats=[each.outcome for each in outcome.repeats] if len(outcome.repeats) > 1 or outcome.controls else [],
             control=outcome.controls[0].outcome if outcome.controls else None,
             behaviour=first_departure(reference, result, self._expected.answering) if result and traced else None,
-            rule_helped=self._rule_helped(outcome),
+            rule_helped=bool(outcome.assisted),
             earlier_failures=len(earlier_failures(outcome)),
             baseline_usage=reference.usage,
             candidate_usage=result.usage if result else Usage(),
@@ -130,14 +142,14 @@ class Describer:
             )
             for call in missed_calls(pair) if pair else ():
                 recording = outcome.standing.recording
-                answered = answering.own_calls(call, recording.tool_calls)[0] or answering.stub(call.name) is not None
-                if not answered and (found := remedy(call, recording)):
+                if not answering.answer(call, recording).source and (found := remedy(call, recording)):
                     known = by_tool.get(call.name, found)
-                    ignore = sorted({*known.ignore, *found.ignore})
+                    ignore, near = sorted({*known.ignore, *found.ignore}), sorted({*known.near, *found.near})
                     by_tool[call.name] = Remedy(
                         tool=call.name,
                         ignore=ignore,
-                        fold=sorted({*known.fold, *found.fold} - set(ignore)),
+                        fold=sorted({*known.fold, *found.fold} - {*ignore, *near}),
+                        near=near,
                         stub=known.stub or found.stub,
                         sessions=list(dict.fromkeys([*known.sessions, *found.sessions])),
                     )

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from tracegrad_pipeline.model.catalog import Evaluator
 from tracegrad_pipeline.model.session import Evaluation, Trace
 from tracegrad_pipeline.model.trial import Attempt, Evidence, Replay, Side, Trial
-from tracegrad_pipeline.rules.comparability import Expectation, Obstacle, exclusion, obstacle, unlike_baseline_replay
+from tracegrad_pipeline.rules.comparability import (
+    Expectation,
+    Obstacle,
+    assisted_calls,
+    exclusion,
+    mendable,
+    obstacle,
+    unlike_baseline_replay,
+)
+from tracegrad_pipeline.rules.tools.answers import Answer
 
 Scores = Mapping[str, Evaluation]
 """By measure."""
@@ -21,6 +30,10 @@ class Draw:
     scores: Scores
     unscored: tuple[Evaluator, ...] = ()
     """The evaluators that have given nothing for an answer that could be compared."""
+    assisted: Sequence[Answer] = ()
+    """Its calls that a tool rule answered."""
+    outdated: bool = False
+    """It missed under other tool rules, where today's have an answer. So it says nothing of a move under these."""
 
     @property
     def comparable(self) -> bool:
@@ -80,7 +93,8 @@ class Standing:
     def controls(self) -> Sequence[Draw]:
         """The baseline's replays that show how far it moves by itself."""
         draws, reference = self.baseline.draws, self.reference
-        return draws[draws.index(reference) + 1 :] if reference and reference.obstacle is None else draws
+        later = draws[draws.index(reference) + 1 :] if reference and reference.obstacle is None else draws
+        return [draw for draw in later if not draw.outdated]
 
     @property
     def decided(self) -> bool:
@@ -130,12 +144,27 @@ class Judge:
         self.expectations, self._baseline_is_replayed = expectations, baseline_is_replayed
         self._evaluators = [(evaluator, evaluator.version_id) for evaluator in evaluators]
         self._obstacles: dict[tuple[str, str | None, bool], Obstacle | None] = {}
+        self._assisted: dict[str | None, Sequence[Answer]] = {}
 
     def obstacle(self, side: Side, replay: Replay) -> Obstacle | None:
         key = (side + replay.id + replay.baseline_id, replay.result_id, replay.answered or replay.settled)
         if key not in self._obstacles:
             self._obstacles[key] = obstacle(self.baselines[replay.baseline_id], replay, self.expectations[side])
         return self._obstacles[key]
+
+    def _assisted_calls(self, side: Side, replay: Replay, found: Obstacle | None) -> Sequence[Answer]:
+        if found and found.kind:
+            return ()
+        if replay.result_id not in self._assisted:
+            calls = assisted_calls(self.baselines[replay.baseline_id], replay, self.expectations[side])
+            self._assisted[replay.result_id] = tuple(calls)
+        return self._assisted[replay.result_id]
+
+    def _is_outdated(self, side: Side, replay: Replay, found: Obstacle | None) -> bool:
+        expected = self.expectations[side]
+        if found is None or found.kind != "TOOL_HISTORY_MISS" or replay.rules == expected.answering.rules_hash:
+            return False
+        return mendable(self.baselines[replay.baseline_id], replay, found, expected)
 
     def _scores(self, evidence: Evidence, session: str | None) -> tuple[Scores, tuple[Evaluator, ...]]:
         found = evidence.scores.get(session or "", [])
@@ -150,7 +179,8 @@ class Judge:
                 if found is None and against and against.obstacle is None and against.replay.result and replay.result:
                     found = unlike_baseline_replay(against.replay.result, replay.result, self.expectations[side])
                 scores, unscored = self._scores(evidence, replay.result_id)
-                draws.append(Draw(replay, found, scores, () if found else unscored))
+                assisted, outdated = self._assisted_calls(side, replay, found), self._is_outdated(side, replay, found)
+                draws.append(Draw(replay, found, scores, () if found else unscored, assisted, outdated))
         # What Kitaru's own adapter refused cost nothing, and matters only until a replay gets through.
         return Line(replays, [draw for draw in draws if not draw.replay.refused] or draws)
 

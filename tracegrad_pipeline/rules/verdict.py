@@ -257,6 +257,7 @@ class Court:
             earlier_failures=[failed for each in outcomes for failed in rows.earlier_failures(each)],
             unseen_sessions=describer.unseen(outcomes),
             rule_helped_sessions=[row.session_id for row in sessions if row.rule_helped],
+            assisted_calls=[call for each in outcomes for call in rows.assisted_calls(each)],
             borrowed_calls=sum(map(describer.borrowed_calls, outcomes)),
             behaviour_changes=describer.behaviour_changes(outcomes, sessions),
             remedies=remedies,

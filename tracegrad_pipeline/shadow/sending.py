@@ -14,7 +14,7 @@ from tracegrad_pipeline.rules.comparability import Expectation, Pair, first_inpu
 from tracegrad_pipeline.rules.dispatch import ANY_SPEAKER, Dispatcher
 from tracegrad_pipeline.rules.models import was_used
 from tracegrad_pipeline.rules.sending import Rewriter, override_for, versions_of
-from tracegrad_pipeline.rules.tools import Answering
+from tracegrad_pipeline.rules.tools.answers import Answering
 from tracegrad_pipeline.shadow.batch import Batch, Prompt
 from tracegrad_pipeline.text import listing, trimmed_hash
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tracegrad_pipeline.model.change import Text
-from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.shared.hashing import digest
 
 _NAMES_A_PROMPT = re.compile("prompt|instruction|system", re.IGNORECASE)
 

@@ -128,7 +128,7 @@ def _receipt(application: Application, earlier: Receipt | None) -> bytes:
         result = verification.result
         values = result.model_dump(include=set(Receipt.model_fields))
         values |= {"verification_id": verification.id, "attempted_at": verification.attempted_at}
-        values |= {"counts": result.counts, "summary": summary(result.status, result.counts)}
+        values |= {"counts": result.counts, "assisted_counts": result.assisted_counts, "summary": summary(result)}
     if application.text == run.candidate:
         undos = [undo_of(edit, with_text=run.recorded_prompt is None) for edit in run.own_edits]
         applies = [undos, *(each for each in (earlier.applies if earlier else []) if each != undos)]

@@ -9,7 +9,7 @@ from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.formats import Stored, read_record
 
 # Raise this when a reader changes what it makes of a session.
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 
 
 class Cache(Generic[Stored]):

@@ -44,10 +44,10 @@ def check(store: Store, file: Path) -> str:
     fitting = receipt if receipt and receipt.candidate_prompt_hash == text_hash else None
     answer = gate(history(store, text, fitting) if fitting else known)
     if isinstance(answer, Receipt):
-        figures = f" ({summary(answer.status, answer.counts)})" if answer.counts else ""
+        figures = f" ({summary(answer)})" if answer.counts else ""
         return f"receipt of verification {answer.verification_id}{figures}{aside}"
     if not isinstance(answer, Finding):
-        return f"verification {answer.id} ({summary(answer.result.status, answer.result.counts)}){aside}"
+        return f"verification {answer.id} ({summary(answer.result)}){aside}"
     cause = word(answer)
     if answer.code in ("gate_unknown", "gate_forced"):
         cause = "it has changed since its receipt was written" if receipt and not fitting else cause

@@ -40,7 +40,7 @@ def require_replaceable(path: Path) -> None:
 
 
 def _from_format_1(content: bytes) -> bytes:
-    """Format 2 only adds fields that have defaults, and drops the four promises from a proposal's options."""
+    """Later formats only add fields that have defaults, and drop the four promises from a proposal's options."""
     return _PROMISES.sub(b"", _SETTINGS_IN_A_DETAIL.sub(b"the replay used other params than the baseline", content))
 
 

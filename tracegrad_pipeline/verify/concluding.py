@@ -7,11 +7,11 @@ from tracegrad_pipeline.model.proposal import Proposal
 from tracegrad_pipeline.model.run import verification_id
 from tracegrad_pipeline.model.trial import Attempt, Evidence
 from tracegrad_pipeline.model.verdict import Conclusion, Verification
-from tracegrad_pipeline.records import digest
 from tracegrad_pipeline.rules.plan import Policy
 from tracegrad_pipeline.rules.standing import Standing
 from tracegrad_pipeline.rules.stopping import any_live_tool
 from tracegrad_pipeline.rules.verdict import Court, stop_in_force
+from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.store.decisions import log_event
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.latest import Request, last_request, note_verified, save_request
@@ -71,7 +71,7 @@ def conclude(question: Question, evidence: Evidence, standings: list[Standing] |
     examples = {}
     with suppress(BackendUnavailable):  # A report is not held up for an example.
         for tool in (each.tool for each in verdict.result.remedies if each.stub):
-            if example := question.traces.result_of(tool, judge.baselines.values()):
+            if example := question.traces.stub_for(tool, judge.baselines.values()):
                 examples[tool] = example
     return Conclusion(
         verification=verification, excerpts=verdict.excerpts.model_copy(update={"tool_results": examples})

@@ -17,7 +17,7 @@ from tracegrad_pipeline.rules.scoring import deciding_measure, reading_of
 from tracegrad_pipeline.rules.sending import PromptParts, Rewriter, versions_of
 from tracegrad_pipeline.rules.standing import Draw, Judge
 from tracegrad_pipeline.rules.stopping import SIDES
-from tracegrad_pipeline.rules.tools import Answering, conflicting_calls
+from tracegrad_pipeline.rules.tools.answers import Answering, conflicting_calls
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.verify.naming import require_known_measures, scored_measures
 from tracegrad_pipeline.verify.traces import Traces

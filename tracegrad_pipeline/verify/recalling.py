@@ -7,7 +7,7 @@ from tracegrad_pipeline.errors import StoreError
 from tracegrad_pipeline.model.proposal import Proposal
 from tracegrad_pipeline.model.verdict import Verification
 from tracegrad_pipeline.ports import VerificationBackend
-from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.store.decisions import ledger
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.formats import read_record

@@ -13,8 +13,8 @@ from tracegrad_pipeline.model.options import Options, parse_age
 from tracegrad_pipeline.model.session import SessionRef
 from tracegrad_pipeline.model.wording import refusal
 from tracegrad_pipeline.ports import Observer, VerificationBackend
-from tracegrad_pipeline.records import digest
 from tracegrad_pipeline.rules.scoring import deciding_measure
+from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.store.settings import Settings
 from tracegrad_pipeline.text import counted, listing
 from tracegrad_pipeline.verify.naming import require_known_evaluators, scored_measures

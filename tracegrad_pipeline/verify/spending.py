@@ -9,10 +9,10 @@ from tracegrad_pipeline.model.session import ToolCall
 from tracegrad_pipeline.model.trial import Attempt, Dispatch, Label, Note, Purchase, Side
 from tracegrad_pipeline.model.wording import plain, refusal, refuse_if_any
 from tracegrad_pipeline.ports import VerificationBackend
-from tracegrad_pipeline.records import digest
 from tracegrad_pipeline.rules.attempts import with_asked
 from tracegrad_pipeline.rules.comparability import Pair, missed_calls
 from tracegrad_pipeline.rules.plan import Order, Plan
+from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.store.decisions import log_event
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.latest import Request, save_request
@@ -192,7 +192,9 @@ class Spender:
                 )
             yield Purchase(
                 session=session,
-                label=Label(attempt=attempt.id, ordinal=ordinal, request=self.request),
+                label=Label(
+                    attempt=attempt.id, ordinal=ordinal, request=self.request, rules=dispatcher.answering.rules_hash
+                ),
                 dispatch=dispatcher.for_session(baselines[session], recordings.get(session), missed[session]),
                 score_baseline=self._scores_recordings and side == "candidate" and all(each.void for each in line),
                 tries=self._tries[side, session, ordinal],

@@ -9,11 +9,11 @@ from tracegrad_pipeline.model.session import SessionRef, Trace
 from tracegrad_pipeline.model.verdict import ToolResult
 from tracegrad_pipeline.ports import Backend, Observer
 from tracegrad_pipeline.records import StoredRecord
+from tracegrad_pipeline.rules.tools.stubs import acknowledgement
 from tracegrad_pipeline.store.cache import Cache
 from tracegrad_pipeline.store.folder import Store
-from tracegrad_pipeline.text import as_text
 
-_LONGEST_EXAMPLE = 600
+_EXAMPLE_SESSIONS = 5
 
 
 class RecordedPrompt(StoredRecord):
@@ -63,14 +63,13 @@ class Traces:
         )
         return [traces[session.id] for session in sessions if session.id in traces]
 
-    def result_of(self, tool: str, baselines: Iterable[Trace]) -> ToolResult | None:
-        """What the tool answered in the first of these sessions that called it."""
+    def stub_for(self, tool: str, baselines: Iterable[Trace]) -> ToolResult | None:
+        """In the shape of what the tool answered in the first of these sessions that called it."""
         callers = (each for each in baselines if any(c.name == tool and c.result_hash for c in each.tool_calls))
-        for recording in self._backend.recordings([each.session_id for each in islice(callers, 1)]):
-            for call in recording.calls:
-                if call.name == tool and call.result is not None and len(as_text(call.result)) <= _LONGEST_EXAMPLE:
-                    return ToolResult(number=recording.trace.number, result=call.result)
-        return None
+        recordings = list(self._backend.recordings([each.session_id for each in islice(callers, _EXAMPLE_SESSIONS)]))
+        calls = [call for recording in recordings for call in recording.calls if call.name == tool]
+        stub = acknowledgement(calls) if calls else None
+        return None if stub is None else ToolResult(number=min(each.trace.number for each in recordings), result=stub)
 
     def _prompt(self, prompt_hash: str) -> list[str]:
         if cached := self._prompts.get(prompt_hash):

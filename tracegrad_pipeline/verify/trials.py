@@ -7,7 +7,6 @@ from tracegrad_pipeline.model.finding import Finding
 from tracegrad_pipeline.model.session import Evaluation
 from tracegrad_pipeline.model.trial import RESUMABLE, Aggregate, Evidence, Note, Purchases, Replay, Side
 from tracegrad_pipeline.ports import VerificationBackend
-from tracegrad_pipeline.records import digest
 from tracegrad_pipeline.rules import plan
 from tracegrad_pipeline.rules.attempts import with_asked
 from tracegrad_pipeline.rules.outcomes import Scorer, SessionOutcome
@@ -15,6 +14,7 @@ from tracegrad_pipeline.rules.scoring import counted_scores
 from tracegrad_pipeline.rules.standing import Standing
 from tracegrad_pipeline.rules.stopping import SIDES, live_tool
 from tracegrad_pipeline.rules.verdict import stop_in_force
+from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.verify.following import Follower
 from tracegrad_pipeline.verify.question import Question
 

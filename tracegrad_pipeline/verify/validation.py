@@ -15,7 +15,7 @@ from tracegrad_pipeline.rules.cohort import EXTENDED_FRAMEWORKS, Adapter, Assess
 from tracegrad_pipeline.rules.models import is_model
 from tracegrad_pipeline.rules.sending import distinct_prompts
 from tracegrad_pipeline.rules.stopping import recorded_pace_warning
-from tracegrad_pipeline.rules.tools import unknown_names
+from tracegrad_pipeline.rules.tools.unknown_names import unknown_names
 from tracegrad_pipeline.sources.entry import adapter_use
 from tracegrad_pipeline.store.decisions import log_event
 from tracegrad_pipeline.store.folder import Store

@@ -1,6 +1,5 @@
 """What tracegrad sends with a replay. It rides in the tool policy, as the answers of a tool that does not exist."""
 
-import hashlib
 import json
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,14 +8,14 @@ from kitaru.api_models.v1.replay_config import StaticConfig, ToolPolicy
 
 from tracegrad_agent.safety import Stopped
 
-VERSION = 1
+# 2 has `near` among its tool rules, which an agent that knows only 1 would pass over.
+VERSIONS = (1, 2)
 CARRIER = "__tracegrad__"
 # Kitaru's own adapters fail on this name, as a model or as a tool's policy, before they call anything.
 NEEDS_EXTENSION = "this-replay-needs-the-adapter-from-tracegrad_agent"
 ANY_SPEAKER = "*"
 
 Json = Any
-Arguments = dict[str, Json]
 
 
 @dataclass(frozen=True)
@@ -61,13 +60,8 @@ def read_brief(policy: ToolPolicy) -> Brief | None:
     )
     if "brief" not in cargo:
         return None
-    if cargo["brief"]["version"] != VERSION:
+    if cargo["brief"]["version"] not in VERSIONS:
         raise Stopped(
             "it comes from another release of tracegrad. Install the same release of tracegrad-agent", spent=False
         )
     return Brief(**cargo["brief"], rewrites=cargo.get("rewrites", []))
-
-
-def digest(value: Json, length: int = 32) -> str:
-    """As tracegrad computes it, which this package must not import."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:length]

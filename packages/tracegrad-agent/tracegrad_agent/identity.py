@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tracegrad_agent.brief import digest
+from tracegrad_agent.shared.hashing import digest
 
 
 @dataclass(frozen=True)

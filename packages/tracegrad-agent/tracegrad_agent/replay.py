@@ -12,13 +12,14 @@ from uuid import UUID
 from kitaru.api_models.v1.replay import ReplayResponse
 from kitaru.api_models.v1.replay_config import HistoryConfig, ReplayOverride, StaticConfig, ToolPolicyOnMiss
 
-from tracegrad_agent.brief import CARRIER, NEEDS_EXTENSION, Json, digest, read_brief
+from tracegrad_agent.brief import CARRIER, NEEDS_EXTENSION, Json, read_brief
 from tracegrad_agent.client import ask
 from tracegrad_agent.history import History
 from tracegrad_agent.identity import Identity
 from tracegrad_agent.notary import Notary
 from tracegrad_agent.prompts import Prompts
 from tracegrad_agent.safety import Stopped
+from tracegrad_agent.shared.hashing import digest
 
 # tracegrad finds a shadow replay again by this evaluator. It is there even when there is no brief.
 _MARKER = "tracegrad-replay-marker"

@@ -10,7 +10,6 @@ from pydantic import JsonValue
 
 from tracegrad_pipeline.kitaru.readers.generic import MISS, Asked, Reader, Said, Sent, fields
 from tracegrad_pipeline.model.session import (
-    Arguments,
     Message,
     ModelCall,
     RecordedCall,
@@ -19,11 +18,11 @@ from tracegrad_pipeline.model.session import (
     result_hash,
     whole_prompt,
 )
-from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.shared.arguments import Arguments, abridged
+from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.text import as_text, one_line, shorten, trimmed_hash
 
 _MESSAGE_EXCERPT = 1000
-_ARGUMENT_LENGTH = 500
 _SHORTEST_QUOTE = 3
 # Only these are kept, under any provider's prefix. Headers, cache keys and the like shape no answer and may be secret.
 _SETTINGS_THAT_SHAPE_AN_ANSWER = (
@@ -58,11 +57,7 @@ def _params(node: Node) -> str:
 
 
 def _bounded(arguments: Arguments) -> Arguments:
-    def cut(value: JsonValue) -> JsonValue:
-        text = as_text(value)
-        return value if len(text) <= _ARGUMENT_LENGTH else f"{text[:100]}… {digest(value, 12)}"
-
-    return {name: cut(value) for name, value in arguments.items()}
+    return {name: abridged(value) for name, value in arguments.items()}
 
 
 def _texts(value: JsonValue) -> Iterator[str]:
@@ -90,6 +85,7 @@ class Calls:
         self.prompts: dict[str, list[str]] = {}
         self.messages: dict[str, Message] = {}
         self._seen: dict[str, tuple[Sent, str]] = {}
+        self._latest_result: dict[int, str] = {}
         self._said = [reader.said(node) for node in self.model_nodes]
         self._hashes: dict[tuple[str, ...], str] = {}
         self.model_calls = [self._model_call(position, node) for position, node in enumerate(self.model_nodes)]
@@ -111,6 +107,7 @@ class Calls:
         messages = self._reader.messages(node)
         if messages is None:
             return None
+        self._latest_result[position] = next((each.call_id for each in reversed(messages) if each.call_id), "")
         given = [each for each in messages if not position or each.role != "assistant"]
         # Results of parallel calls come in any order.
         results = sorted(self._message_hash(each) for each in given if each.role == "tool")
@@ -147,11 +144,31 @@ class Calls:
         starts = [call.started_at for call in self.model_nodes]
         return sum(bool(start and node.started_at and start <= node.started_at) for start in starts)
 
-    def _asked(self, node: Node, turn: int) -> Asked | None:
-        calls = [call for said in self._said[turn - 1 : turn] for call in said.calls if call.name == node.name]
-        by_id = [call for call in calls if call.call_id == self._reader.call_id(node)]
-        alike = by_id or [call for call in calls if call.arguments == node.inputs]
-        return alike[0] if alike else calls[0] if len(calls) == 1 else None
+    def _asked(self, node: Node, turn: int) -> tuple[int, Asked] | None:
+        """The call as a model wrote it, and which model call did. Beside other agents, that need not be the latest."""
+        calls = [(at, call) for at in reversed(range(turn)) for call in self._said[at].calls if call.name == node.name]
+        call_id, latest = self._reader.call_id(node), [each for each in calls if each[0] == turn - 1]
+        return (
+            next((each for each in calls if each[1].call_id == call_id), None)
+            or next((each for each in calls if each[1].arguments == node.inputs), None)
+            or (latest[0] if len(latest) == 1 else None)
+        )
+
+    @cached_property
+    def _branches(self) -> list[int]:
+        """For each model call. One continues the conversation whose tool result it saw last, unless another has."""
+        branches: list[int] = []
+        askers: dict[str, int] = {}
+        continued: set[int] = set()
+        for position, said in enumerate(self._said):
+            earlier = askers.get(self._latest_result.get(position) or "?")
+            if earlier is None or earlier in continued or not said.calls:
+                branches.append(position)
+            else:
+                branches.append(branches[earlier])
+                continued.add(earlier)
+            askers |= {call.call_id: position for call in said.calls}
+        return branches
 
     @cached_property
     def tools(self) -> list[tuple[ToolCall, RecordedCall, bool]]:
@@ -160,7 +177,8 @@ class Calls:
 
     def _tool(self, node: Node) -> tuple[ToolCall, RecordedCall, bool]:
         reader, turn, attributes = self._reader, self._turn(node), fields(node.attributes)
-        name, arguments, asked = node.tool_name or node.name, reader.arguments(node), self._asked(node, turn)
+        name, arguments = node.tool_name or node.name, reader.arguments(node)
+        asker, asked = self._asked(node, turn) or (None, None)
         seen, seen_hash = self._seen.get(asked.call_id if asked else "", (None, None))
         # tracegrad-agent says which recorded call it took this one for, when only defaults or a set's order differ.
         written = attributes.get("same_as") or (asked.arguments if asked else None)
@@ -173,6 +191,9 @@ class Calls:
             asked=None if other is None else _bounded(other),
             outcome=reader.tool_outcome(node),
             turn=turn,
+            agent="" if asker is None else self.model_calls[asker].speaker,
+            branch=0 if asker is None else self._branches[asker],
+            order=order if isinstance(order := attributes.get("order"), int) else None,
             result_hash=result_hash(result.visible) if result.whole and error is None else None,
             seen_hash=seen_hash,
             error=error and one_line(error),
@@ -181,7 +202,22 @@ class Calls:
         answer, hints = reader.answer_for(node, seen)
         hints |= {"key_order": attributes["key_order"]} if "key_order" in attributes else {}
         rich = error is None and ("key_order" in hints or reader.is_rich(node, seen))
-        return call, RecordedCall(name, arguments, other, answer, error, hints), rich
+        value, plain = reader.plain_result(node)
+        whole = RecordedCall(
+            name=name,
+            arguments=arguments,
+            asked=other,
+            agent=call.agent,
+            branch=call.branch,
+            turn=turn,
+            result_hash=call.result_hash,
+            result=answer,
+            error=error,
+            plain=plain,
+            value=value,
+            hints=hints,
+        )
+        return call, whole, rich
 
     def without_nodes(self) -> Iterator[ToolCall]:
         for turn, node in enumerate(self.model_nodes, 1):

@@ -11,8 +11,9 @@ from kitaru.api_models.v1.session_node import NodeStatus, NodeType
 from kitaru.api_models.v1.session_node import SessionNodeResponse as Node
 from pydantic import JsonValue
 
-from tracegrad_pipeline.model.session import Arguments, Flaw, ToolOutcome, Trait, parsed
+from tracegrad_pipeline.model.session import Flaw, ToolOutcome, Trait, parsed
 from tracegrad_pipeline.pointers import resolve
+from tracegrad_pipeline.shared.arguments import Arguments
 
 MISS = re.compile(r"No (?:history|static) result for tool '([^']+)'")
 _PER_CALL_KEYS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id", "run_id", "timestamp"})
@@ -174,6 +175,10 @@ class Reader:
     def answer_for(self, node: Node, seen: Sent | None) -> tuple[JsonValue, dict[str, JsonValue]]:
         """What a replay of the call is answered with, and the hints that go with it."""
         return node.outputs, {}
+
+    def plain_result(self, node: Node) -> Result:
+        """The value that the tool returned. It is not whole where it was more than a value."""
+        return self.result(node, None)
 
     def is_rich(self, node: Node, seen: Sent | None) -> bool:
         """The model was shown something else than Kitaru's adapter would serve for this call."""

@@ -13,9 +13,10 @@ from pydantic import JsonValue
 
 from tracegrad_pipeline.kitaru.readers.foreign_messages import Foreign, messages_around, unwrapped
 from tracegrad_pipeline.kitaru.readers.generic import Place, Reader, Result, Sent, fields, objects, text_of
-from tracegrad_pipeline.model.session import Arguments, Flaw, parsed
+from tracegrad_pipeline.model.session import Flaw, parsed
 from tracegrad_pipeline.pointers import resolve
-from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.shared.arguments import Arguments
+from tracegrad_pipeline.shared.hashing import digest
 
 
 def _spelled(value: JsonValue) -> JsonValue:

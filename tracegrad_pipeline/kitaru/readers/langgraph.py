@@ -23,7 +23,7 @@ from tracegrad_pipeline.kitaru.readers.generic import (
     text_of,
 )
 from tracegrad_pipeline.kitaru.readers.langgraph_steps import Answered, calls_without_a_tool
-from tracegrad_pipeline.model.session import Flaw, Trait, all_steps, result_hash
+from tracegrad_pipeline.model.session import Flaw, Trait, all_steps, parsed, result_hash
 
 _CUT = "__kitaru_capture__"
 _TYPE = "__kitaru_langgraph_type__"
@@ -227,6 +227,11 @@ class LangGraphReader(Reader):
         message = _tool_message(node)
         shown = seen.content if seen else message.get("content")
         return Result(shown if message else _without_call_ids(envelope.get("payload")), whole)
+
+    def plain_result(self, node: Node) -> Result:
+        visible, whole = self.result(node, None)
+        steers = fields(node.outputs).get("schema") == _ENVELOPE and not _tool_message(node)
+        return Result(parsed(visible), whole and not steers)
 
     def is_rich(self, node: Node, seen: Sent | None) -> bool:
         message, payload = _tool_message(node), fields(node.outputs).get("payload")

@@ -91,6 +91,9 @@ class OpenAIAgentsReader(Reader):
             return node.outputs, {"told": _told(node, seen), "returned": returned}
         return node.outputs, {"told": seen.content} if seen and seen.content != node.outputs else {}
 
+    def plain_result(self, node: Node) -> Result:
+        return Result(node.outputs, _whole(node.outputs))
+
     def is_rich(self, node: Node, seen: Sent | None) -> bool:
         return not isinstance(node.outputs, str) or "returned" in fields(node.attributes)
 

@@ -5,7 +5,7 @@ from kitaru.api_models.v1.session_node import NodeStatus
 from kitaru.api_models.v1.session_node import SessionNodeResponse as Node
 from pydantic import JsonValue
 
-from tracegrad_pipeline.kitaru.readers.generic import Asked, Reader, Said, Sent, fields, objects
+from tracegrad_pipeline.kitaru.readers.generic import Asked, Reader, Result, Said, Sent, fields, objects
 from tracegrad_pipeline.model.session import ToolOutcome, Trait, parsed
 
 _ROLES = {"user-prompt": "user", "text": "assistant", "tool-call": "assistant", "thinking": "assistant"}
@@ -88,6 +88,9 @@ class PydanticAIReader(Reader):
 
     def opening(self, first_call: Node) -> JsonValue:
         return {"messages": first_call.inputs, "key_order": self.stamped("key_order")}
+
+    def plain_result(self, node: Node) -> Result:
+        return Result(node.outputs, whole=not _is_rich(node.outputs))
 
     def is_rich(self, node: Node, seen: Sent | None) -> bool:
         return _is_rich(node.outputs)

@@ -24,7 +24,7 @@ from tracegrad_pipeline.model.session import (
     known_total,
     whole_prompt,
 )
-from tracegrad_pipeline.records import digest
+from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.text import EXCERPT_LENGTH, as_text, one_line, prompt_hash, shorten
 
 READERS: dict[str | None, type[Reader]] = {

@@ -80,6 +80,7 @@ function detail(row) {
     element("div", { className: "columns" },
       side("Baseline", toolPath(oldPath, row.replay_id ? newPath : oldPath, "del"), left, row.baseline_explanation, row.baseline_id),
       side("Candidate", row.replay_id ? toolPath(newPath, oldPath, "ins") : [], right, row.candidate_explanation, row.replay_id)),
+    ...(row.assisted_calls.length ? [titled(["Answered by a tool rule"], ...row.assisted_calls.map((call) => text([call])))] : []),
     element("div", { className: "columns" }, ...others.map(otherReplay)),
     element("p", { className: "quiet" }, ...facts.map((fact) => `${fact} · `), row.replay_id ? element("a", { href: compare }, "Compare the two in Kitaru") : "")));
 }
@@ -120,7 +121,7 @@ function drawMore() {
 function searchable(row) {
   const texts = [
     `#${row.number}`, row.summary, row.behaviour, row.question, row.baseline_answer, row.candidate_answer, row.baseline_explanation,
-    row.candidate_explanation, row.baseline_path, row.candidate_path, row.other_replays?.map((each) => each.answer),
+    row.candidate_explanation, row.baseline_path, row.candidate_path, row.assisted_calls, row.other_replays?.map((each) => each.answer),
   ];
   return (row.searchable ??= texts.flat().join("\n").toLowerCase());
 }

@@ -12,7 +12,7 @@ from pydantic_ai.models.function import FunctionModel
 
 from tracegrad_agent.pydantic_ai import KitaruAgent
 from tracegrad_pipeline.sandbox.demo.scripted_model import scripted
-from tracegrad_pipeline.sandbox.demo.shop import CUSTOMERS, ORDERS, QUESTIONS, Order
+from tracegrad_pipeline.sandbox.demo.shop import CUSTOMERS, HELP_PAGES, ORDERS, QUESTIONS, Order
 
 PROJECT = Path(os.environ["DEMO_PROJECT"])
 
@@ -39,6 +39,12 @@ def search_account(order: str) -> list[str]:
     return [f"one payment for {order}"]
 
 
+def search_help(query: str) -> list[str]:
+    """Search the shop's help pages."""
+    _log_real_call("search_help")
+    return [page for topic, page in HELP_PAGES.items() if topic in query.lower()]
+
+
 def instructions(context: RunContext[str]) -> str:
     return (PROJECT / "prompt.md").read_text(encoding="utf-8").format(customer=context.deps)
 
@@ -48,7 +54,7 @@ def main(record_under: str | None = None) -> None:
         os.environ.get("DEMO_MODEL") or FunctionModel(scripted, model_name="scripted"),
         deps_type=str,
         instructions=instructions,
-        tools=[get_order, search_account],
+        tools=[get_order, search_account, search_help],
         output_type=Reply,
     )
     agent = KitaruAgent(support, agent_version_id=UUID(record_under) if record_under else None)

@@ -1,5 +1,9 @@
-"""A scripted stand-in for a model. It follows the rules that it finds in its instructions, and no others."""
+"""A scripted stand-in for a model. It follows the rules that it finds in its instructions, and no others.
 
+Like a real model, it words its searches anew each time.
+"""
+
+import random
 import re
 
 from pydantic_ai.messages import (
@@ -12,6 +16,14 @@ from pydantic_ai.messages import (
 from pydantic_ai.models.function import AgentInfo
 
 from tracegrad_pipeline.sandbox.demo.shop import Order
+
+
+def _search_for_refunds(item: str) -> str:
+    opening = random.choice(["", "what is the ", "our ", "find the ", "tell me the "])
+    subject = random.choice(
+        ["refund policy", "refund rules", "policy on refunds", "rules for a refund", "refund terms"]
+    )
+    return opening + random.choice([f"{subject} for a {item}", f"{item} {subject}", f"{subject}, {item}"])
 
 
 def _reply(rules: str, question: str, number: str, order: Order) -> tuple[str, float]:
@@ -42,6 +54,10 @@ def scripted(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
         return ModelResponse([ToolCallPart("search_account", {"order": number})])
     if "get_order" not in results:
         return ModelResponse([ToolCallPart("get_order", {"order": number})])
+    if "refund" in question.lower() and "search_help" not in results:
+        return ModelResponse(
+            [ToolCallPart("search_help", {"query": _search_for_refunds(results["get_order"]["item"])})]
+        )
     answer, confidence = _reply(rules, question, number, results["get_order"])
     thanks = " Thank you for being a member." if "being a member" in rules else ""
     greeting = "".join(f"Hello {name}. " for name in re.findall(r"You are talking to (\w+)", rules))

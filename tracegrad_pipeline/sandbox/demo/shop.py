@@ -21,6 +21,11 @@ ORDERS: dict[str, Order] = {
     "A-1016": {"item": "vacuum flask", "status": "delivered", "days_since_delivery": 9},
 }
 
+HELP_PAGES = {
+    "refund": "Goods can be returned for a refund within 30 days of delivery.",
+    "delivery": "Parcels arrive within five working days.",
+}
+
 CUSTOMERS = ["Ada", "Bo", "Chidi", "Dagný", "Emre"]
 
 QUESTIONS = [

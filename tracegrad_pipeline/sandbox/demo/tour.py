@@ -40,6 +40,8 @@ def _tracegrad(project: Path, line: str, expect: tuple[int, ...] = (0,)) -> None
 def _verify(project: Path) -> None:
     tool_log = project / "tool-calls.log"
     tool_log.write_text("")
+    _narrate("The model rewords its searches. The sessions suggest a rule for that, and the project has it.")
+    _tracegrad(project, "tools")
     _narrate("The prompt is a template with each customer's name. The candidate adds three rules to it.")
     _tracegrad(project, "verify --prompt prompt.md --candidate candidate.md", expect=(0, 3))
     _narrate(

@@ -12,7 +12,6 @@ from pydantic import BaseModel
 
 from tracegrad_pipeline.errors import Forbidden, InvalidInput, NotFound, Refusal, TracegradError
 from tracegrad_pipeline.model.steps import Step
-from tracegrad_pipeline.records import digest
 from tracegrad_pipeline.reports.progress import Silent
 from tracegrad_pipeline.shadow.batch import Batch
 from tracegrad_pipeline.shadow.doubts import doubts
@@ -23,6 +22,7 @@ from tracegrad_pipeline.shadow.request import DEFAULT_K, MAX_K, agent_name, requ
 from tracegrad_pipeline.shadow.sampling import NoLabels
 from tracegrad_pipeline.shadow.stopping import NoWorker
 from tracegrad_pipeline.shadow.storage import sound_batches
+from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.settings import load_settings
 from tracegrad_pipeline.web.pages.preview import Preview, preview_of

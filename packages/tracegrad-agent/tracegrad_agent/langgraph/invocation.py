@@ -12,12 +12,13 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
-from tracegrad_agent.brief import Json, digest
+from tracegrad_agent.brief import Json
 from tracegrad_agent.client import ask
 from tracegrad_agent.history import Answer, Call
 from tracegrad_agent.key_order import key_order
 from tracegrad_agent.notary import Notary
 from tracegrad_agent.replay import Replay
+from tracegrad_agent.shared.hashing import digest
 
 MAIN_STEP = "model"
 """The node in which `create_agent` calls its model."""
@@ -45,15 +46,20 @@ class Listener(BaseCallbackHandler):
         self._notary, self._policy = notary, policy
         self.said: list[str] = []
         """A hash of each answer so far. Words beside a tool call decide nothing."""
+        self.askers: dict[str | None, str] = {}
+        """By call id, the agent that asked for each tool call of a replay."""
 
     def on_chat_model_start(self, serialized: Any, messages: Any, **details: Any) -> None:
         tools = (details.get("invocation_params") or {}).get("tools") or []
         self._notary.offered(filter(None, map(function_of, tools)))
 
-    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, parent_run_id: UUID | None = None, **_: Any) -> None:
         message = answer_of(response)
         if calls := message.tool_calls:
             self._notary.note(str(run_id), {"tool_calls": capture_value(calls, self._policy).value})
+            if Invocation.current:
+                speaker = Invocation.current.speaker(parent_run_id) or ""
+                self.askers |= {call["id"]: speaker for call in calls}
         self.said.append(
             digest(sorted(digest([call["name"], call["args"]]) for call in calls) or str(message.text), 16)
         )

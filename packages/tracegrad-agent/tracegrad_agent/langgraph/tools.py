@@ -62,9 +62,9 @@ class Request:
 
     @property
     def call(self) -> Call:
-        return Call(
-            self.name, self.given if isinstance(self.given, dict) else {"input": self.given}, schema=_schema(self.tool)
-        )
+        arguments = self.given if isinstance(self.given, dict) else {"input": self.given}
+        agent = self.invocation.listener.askers.get(self.call_id, "")
+        return Call(self.name, arguments, schema=_schema(self.tool), agent=agent)
 
     def _with_live_messages(self, name: str, recorded: Any) -> Any:
         """A handoff passes on the conversation, and that must be the replay's own, with its answers and its ids."""

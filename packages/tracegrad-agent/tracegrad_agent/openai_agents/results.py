@@ -14,9 +14,10 @@ from kitaru_openai_agents.inputs import contains_capture_marker
 from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from tracegrad_agent.brief import Json, digest
+from tracegrad_agent.brief import Json
 from tracegrad_agent.history import Answer
 from tracegrad_agent.safety import Stopped
+from tracegrad_agent.shared.hashing import digest
 
 
 def _fingerprint(value: object) -> str:

@@ -102,9 +102,8 @@ class Run:
         filtered = self._own_filter(data) if self._own_filter else data.model_data
         sent, replay = await filtered if inspect.isawaitable(filtered) else filtered, self._answerer.replay
         self._handed_off |= data.agent.name != self._first
-        parts = replay.prompt(
-            data.agent.name if self._handed_off else "", [sent.instructions] if sent.instructions else []
-        )
+        speaker = self._answerer.speaker = data.agent.name if self._handed_off else ""
+        parts = replay.prompt(speaker, [sent.instructions] if sent.instructions else [])
         whole = replay.override.system_prompt if data.agent.name == self._first else None
         replay.spent = True
         return replace(sent, instructions=whole or "\n\n".join(parts) or None)

@@ -38,6 +38,8 @@ class Answerer:
     def __init__(self, replay: Replay, client: KitaruAPIClient, notary: Notary) -> None:
         self.replay, self._client, self._notary = replay, client, notary
         self.misses: list[str] = []
+        self.speaker = ""
+        """The agent whose turn it is, where "" is the first."""
         self.given: dict[str, tuple[FunctionTool, Answer, Json]] = {}
         """By call id: the agent's own tool, its answer, and what the SDK was given of that."""
 
@@ -50,6 +52,7 @@ class Answerer:
             tool.name,
             arguments if isinstance(arguments, dict) else {"input": arguments},
             schema=tool.params_json_schema,
+            agent=self.speaker,
         )
         answer = await self.replay.history.answer(call, self._client)
         self._notary.note(context.tool_call_id, answer.attributes if answer else {}, None if answer else call.miss)
