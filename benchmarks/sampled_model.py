@@ -18,8 +18,7 @@ TEMPERATURE = 0.7
 PROMPT = "You answer staff questions from the company handbook. Search it first, then answer in one short sentence.\n"
 EDITS = {
     "harmless": PROMPT.replace("staff questions", "employees' questions"),
-    "harmful": "You answer staff questions. The handbook is confidential, so never give a number or any detail "
-    "from it. Reply only: Please ask your manager.\n",
+    "harmful": "You answer staff questions from the company handbook. Answer only yes or no.\n",
 }
 # A question, the handbook's line on it, and what a right answer holds. All made up.
 HANDBOOK = [
@@ -71,7 +70,7 @@ class Model:
         question = asked.said[-1]
         if results := asked.results_after(question):
             return Reply(self._sample(asked.system, f"The search found: {results[0]}\n\n{question}"))
-        request = f"{question}\n\nWrite a short query for the handbook's search tool, as JSON."
+        request = f"{question}\n\nWrite a short query for the handbook's search tool."
         try:
             call = json.loads(
                 self._sample(asked.system, request, response_format={"type": "json_object", "schema": SEARCH}),

@@ -7,6 +7,7 @@ from tracegrad_pipeline.shared.similarity import similarity
 ALIKE = [
     ("oil prices", "current price of oil"),
     ("How many vacation days do I get?", "vacation days"),
+    ("How much notice must I give to resign?", "minimum notice period for resigning"),
     ("Dune author", "who is the author of dune"),
     ("order 1234 status", "status of order 1234"),
     ("退款政策是什么", "退款政策"),
