@@ -14,7 +14,7 @@ from benchmarks.described import recorded_project
 from benchmarks.measuring import show
 from testkit.endpoint import Reply
 from tracegrad_pipeline.model.session import result_hash
-from tracegrad_pipeline.rules.tools.answers import Answering
+from tracegrad_pipeline.rules.tools.answers import AnswerRules
 from tracegrad_pipeline.store.settings import load_settings
 
 PROMPT = "You help people with the tools that you are given.\n"
@@ -85,7 +85,7 @@ def _play(figures, project, scene, trial, runs, tasks):
         sessions=len(tasks), compared=result["paired"]["count"], assisted=len(result["rule_helped_sessions"])
     )
     figures["seen"] += len(result["regressed_sessions"])
-    answering, task_of = Answering(load_settings(project.root).tools), dict(zip(scene.sessions, tasks, strict=True))
+    answering, task_of = AnswerRules(load_settings(project.root).tools), dict(zip(scene.sessions, tasks, strict=True))
     for replay in (each for each in scene.replays() if each.id not in earlier):
         ids = [str(replay.baseline_session_id), str(replay.result_session_id)]
         baseline, replayed = (each.trace for each in scene.kitaru.recordings(ids))

@@ -19,8 +19,9 @@ from tracegrad_pipeline.reports import terminal
 from tracegrad_pipeline.reports.model import Report
 from tracegrad_pipeline.reports.progress import PlainObserver
 from tracegrad_pipeline.store.folder import Store
-from tracegrad_pipeline.verify import preflight, proposing
-from tracegrad_pipeline.verify.work import Work
+from tracegrad_pipeline.verify import preflight
+from tracegrad_pipeline.verify.proposal import resolve
+from tracegrad_pipeline.verify.steps import VerificationSteps
 
 
 def set_up(bench, size, agent, padding):
@@ -72,7 +73,7 @@ def _collecting(scene, project):
             path.unlink()
 
     def collect():
-        work = Work(backend, store, observer)
+        work = VerificationSteps(backend, store, observer)
         cohort = work.validate(work.preflight(work.propose("run-0001", Options(), "benchmark")))
         evidence = work.follow_ups(cohort, work.results(cohort, work.first_pass(cohort)))
         terminal.render(Report(work.conclude(cohort, evidence).verification, cohort.proposal.run, store))
@@ -82,7 +83,7 @@ def _collecting(scene, project):
 
 def _refusal(scene, project):
     store, backend = Store(project.root), KitaruBackend(scene.connection)
-    proposal = proposing.propose(
+    proposal = resolve.propose(
         backend, store, store.choose_run(None), Options(), "benchmark", PlainObserver(), may_make=False
     )
 

@@ -8,13 +8,22 @@ from tracegrad_pipeline.model.options import Options
 from tracegrad_pipeline.model.proposal import Proposal, Readiness, ValidatedCohort
 from tracegrad_pipeline.model.run import Run
 from tracegrad_pipeline.model.session import Evaluation, ModelCall, ToolCall, Trace, Usage
-from tracegrad_pipeline.model.trial import Attempt, Evidence, ExperimentRun, Note, Progress, Purchases, Replay, Trial
-from tracegrad_pipeline.rules.cohort import Adapter, Assessment
-from tracegrad_pipeline.rules.scoring import counted_scores
+from tracegrad_pipeline.model.trial import (
+    Attempt,
+    Evidence,
+    ExperimentRun,
+    Note,
+    Progress,
+    Replay,
+    RequestProgress,
+    Trial,
+)
+from tracegrad_pipeline.rules.cohort import Adapter, CohortAssessor
+from tracegrad_pipeline.rules.scores import counted_scores
 from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.text import trimmed_hash
-from tracegrad_pipeline.verify.concluding import conclude, publish
-from tracegrad_pipeline.verify.question import Question, rewriters_for
+from tracegrad_pipeline.verify.comparison import conclude, publish
+from tracegrad_pipeline.verify.context import VerificationContext, rewriters_for
 
 EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 AGENT = AgentVersion(
@@ -101,10 +110,12 @@ def question(the_run, baselines, tables=None, tools=None, **options):
         proposal=proposal, dashboard_url="http://127.0.0.1:8000", account_id="me", agents=agents, workers_checked=True
     )
     adapter = Adapter(baselines[0].framework)
-    assessment = Assessment(baselines, rewriters_for(proposal, Prompts.prompt), Prompts.prompt, adapter)
-    prospects = assessment.prospects(proposal.options, has_tool_rules=bool(tools))
-    cohort = ValidatedCohort(readiness=readiness, baselines=baselines, framework=adapter.framework, prospects=prospects)
-    return Question(cohort, Prompts, None)
+    assessor = CohortAssessor(baselines, rewriters_for(proposal, Prompts.prompt), Prompts.prompt, adapter)
+    assessment = assessor.assessment(proposal.options, has_tool_rules=bool(tools))
+    cohort = ValidatedCohort(
+        readiness=readiness, baselines=baselines, framework=adapter.framework, assessment=assessment
+    )
+    return VerificationContext(cohort, Prompts, None)
 
 
 def evidence(asked, replays, evaluations, controls=(), number=1, **note):
@@ -116,6 +127,8 @@ def evidence(asked, replays, evaluations, controls=(), number=1, **note):
         number=number,
         created=started.created,
         owner_id="me",
+        identity=f"x{number}",
+        began=started.created,
         note=Note(**note),
         scorings=[],
         sends="",
@@ -137,7 +150,7 @@ def evidence(asked, replays, evaluations, controls=(), number=1, **note):
         candidate=trial("candidate", replays),
         baseline=trial("baseline", controls),
         scores=scores,
-        purchases=Purchases(),
+        purchases=RequestProgress(),
     )
 
 

@@ -12,10 +12,10 @@ from tracegrad_pipeline.errors import InvalidInput, Refusal
 from tracegrad_pipeline.jobs import Jobs
 from tracegrad_pipeline.kitaru.backend import KitaruBackend
 from tracegrad_pipeline.kitaru.connection import Connection
+from tracegrad_pipeline.model.assessment import Estimate
+from tracegrad_pipeline.model.messages import Refused
 from tracegrad_pipeline.model.options import Options
-from tracegrad_pipeline.model.prospects import Estimate
 from tracegrad_pipeline.model.verdict import VerificationResult
-from tracegrad_pipeline.model.wording import Refused
 from tracegrad_pipeline.reports.model import Report, load_report
 from tracegrad_pipeline.reports.progress import PlainObserver
 from tracegrad_pipeline.reports.ranking import rank

@@ -3,7 +3,8 @@
 TracegradError
 ├── Refusal                 a check said no; trying again changes nothing
 │   ├── InvalidInput        a file, flag or request body is wrong
-│   ├── Refused             findings, which each front door words (in model.wording)
+│   │   └── NeedsBaseline   a shadow template cannot be read without today's version (in model.messages)
+│   ├── Refused             findings, which each front door words (in model.messages)
 │   ├── NotFound            a name or id is unknown
 │   └── Forbidden           the shadow replay allowlist said no
 ├── StoreError              a file in .tracegrad/ cannot be read or written
@@ -15,6 +16,11 @@ TracegradError
 
 class TracegradError(Exception):
     """The message names the cause and the fix."""
+
+    def __init__(self, message: str, *, resumable: bool = False) -> None:
+        super().__init__(message + " Nothing is lost: the same command resumes." * resumable)
+        self.message, self.resumable = message, resumable
+        """Without the advice on resuming, for a page, which has a button for that."""
 
 
 class Refusal(TracegradError):

@@ -65,7 +65,7 @@ def stage(path: Path, content: bytes, *, durable: bool = True) -> Path:
         with suppress(OSError):
             scratch.unlink()
         raise StoreError(
-            f"Cannot write {path}: {error.strerror}. Nothing was lost; mend that and run the command again."
+            f"Cannot write {path}: {error.strerror}. Nothing was lost; mend that and try again."
         ) from error
     return scratch
 

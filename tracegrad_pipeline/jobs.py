@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tracegrad_pipeline.kitaru.backend import KitaruBackend
+from tracegrad_pipeline.model.assessment import Estimate
+from tracegrad_pipeline.model.messages import refuse_if_any
 from tracegrad_pipeline.model.options import SELECTION, Options
 from tracegrad_pipeline.model.proposal import Proposal
-from tracegrad_pipeline.model.prospects import Estimate
 from tracegrad_pipeline.model.run import Run
 from tracegrad_pipeline.model.verdict import Verification
-from tracegrad_pipeline.model.wording import refuse_if_any
 from tracegrad_pipeline.ports import Observer
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.latest import note_verified
-from tracegrad_pipeline.verify import preflight, proposing
-from tracegrad_pipeline.verify.naming import cohort_reference
-from tracegrad_pipeline.verify.recalling import recall
+from tracegrad_pipeline.verify import preflight
+from tracegrad_pipeline.verify.cached_verdict import cached_verdict
+from tracegrad_pipeline.verify.proposal import resolve
+from tracegrad_pipeline.verify.proposal.known_names import cohort_reference
 
 if TYPE_CHECKING:
     from tracegrad_pipeline.assets.execution import Execution
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Answer:
+class VerifiedChange:
     proposal: Proposal
     verification: Verification
 
@@ -52,7 +53,7 @@ class Jobs:
 
     def make_runs(self, changes: Sequence[Options]) -> list[Run]:
         made = self._on_one_cohort(
-            changes, lambda each: proposing.create_run(self.backend, self.store, each, self.observer).id
+            changes, lambda each: resolve.create_run(self.backend, self.store, each, self.observer).id
         )
         runs = list(filter(None, map(self.store.run, made)))
         if gated := [run.id for run in runs if run.target]:
@@ -64,20 +65,22 @@ class Jobs:
 
     def _proposals(self, run_id: str | None, changes: Sequence[Options]) -> list[Proposal]:
         backend, store, observer = self.backend, self.store, self.observer
-        run_ids = self._on_one_cohort(changes, lambda each: proposing.find_run(backend, store, run_id, each, observer))
+        run_ids = self._on_one_cohort(changes, lambda each: resolve.find_run(backend, store, run_id, each, observer))
         # A run that is named must be the one that the other options describe.
         asked = changes[0].model_copy(update={"evaluator": []}) if run_id else changes[0].of_a_made_run()
         return [
-            proposing.propose(backend, store, each, asked, str(uuid.uuid4()), observer, may_make=False)
+            resolve.propose(backend, store, each, asked, str(uuid.uuid4()), observer, may_make=False)
             for each in run_ids
         ]
 
     def _estimate(self, proposals: Sequence[Proposal], observer: Observer) -> Estimate:
         from tracegrad_pipeline.rules.cost import combined
-        from tracegrad_pipeline.verify.work import Work
+        from tracegrad_pipeline.verify.steps import VerificationSteps
 
-        works = [(Work(self.backend, self.store, observer), each) for each in proposals]
-        return combined([found for work, each in works if (found := work.validate(work.preflight(each)).estimate)])
+        all_steps = [(VerificationSteps(self.backend, self.store, observer), each) for each in proposals]
+        return combined(
+            [found for steps, each in all_steps if (found := steps.validate(steps.preflight(each)).estimate)]
+        )
 
     def estimate(self, run_id: str | None, changes: Sequence[Options]) -> Estimate:
         return self._estimate(self._proposals(run_id, changes), self.observer)
@@ -85,26 +88,26 @@ class Jobs:
     def _execute(self, proposal: Proposal, asked: Options) -> tuple[Verification, float]:
         checked = preflight.check(self.backend, proposal)
         from tracegrad_pipeline.assets.verification import verification_execution
-        from tracegrad_pipeline.verify.work import Work
+        from tracegrad_pipeline.verify.steps import VerificationSteps
 
-        work = Work(self.backend, self.store, self.observer, checked)
+        steps = VerificationSteps(self.backend, self.store, self.observer, checked)
         self._execution = verification_execution(self.store, proposal, asked)
-        self._execution.run(observer=self.observer, work=work)
-        return work.verification, work.spent
+        self._execution.run(observer=self.observer, steps=steps)
+        return steps.verification, steps.spent
 
-    def verify(self, run_id: str | None, changes: Sequence[Options]) -> list[Answer]:
+    def verify(self, run_id: str | None, changes: Sequence[Options]) -> list[VerifiedChange]:
         """One answer for each change. They share a limit on cost, and none spends unless all can be verified."""
         proposals, answers = self._proposals(run_id, changes), []
-        recalled = [recall(self.backend, self.store, each) for each in proposals]
+        cached = [cached_verdict(self.backend, self.store, each) for each in proposals]
         budget = proposals[0].options.max_cost
-        if len(proposals) > 1 and not all(recalled):
+        if len(proposals) > 1 and not all(cached):
             from tracegrad_pipeline.reports.progress import Silent
             from tracegrad_pipeline.rules.cost import budget_problems
 
             refuse_if_any(budget_problems(self._estimate(proposals, Silent()), budget))
-        for proposal, verification in zip(proposals, recalled, strict=True):
+        for proposal, verification in zip(proposals, cached, strict=True):
             if verification:
-                for notice in proposing.changes_since(self.store, proposal):
+                for notice in resolve.changes_since(self.store, proposal):
                     self.observer.notice(notice)
             else:
                 if len(proposals) > 1:
@@ -114,6 +117,6 @@ class Jobs:
                 )
                 verification, spent = self._execute(limited, changes[0].of_a_made_run())
                 budget = budget and max(0.0, budget - spent)
-            answers.append(Answer(proposal, verification))
+            answers.append(VerifiedChange(proposal, verification))
         note_verified(self.store, [each.run.id for each in proposals])
         return answers

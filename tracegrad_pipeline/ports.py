@@ -7,7 +7,16 @@ from typing import Literal, Protocol
 from tracegrad_pipeline.model.catalog import AgentVersion, Cohort, Evaluator, Listed, Target
 from tracegrad_pipeline.model.finding import Finding
 from tracegrad_pipeline.model.session import Evaluation, Recording, SessionRef
-from tracegrad_pipeline.model.trial import Address, Aggregate, Attempt, Dispatch, ExperimentRun, Note, Purchase, Replay
+from tracegrad_pipeline.model.trial import (
+    Address,
+    Aggregate,
+    Attempt,
+    Dispatch,
+    ExperimentRun,
+    Note,
+    Replay,
+    ReplayRequest,
+)
 from tracegrad_pipeline.records import Record
 
 
@@ -55,7 +64,7 @@ class Backend(Protocol):
     def cancel_jobs(self, job_ids: Sequence[str]) -> None: ...
 
     def settle(self) -> None:
-        """Waits for the requests that an interrupt left under way, since one of them may be a purchase."""
+        """Waits for the requests that an interrupt left under way, since one of them may start a replay."""
 
 
 class Sessions(Protocol):
@@ -101,7 +110,7 @@ class Trials(Protocol):
     ) -> None:
         """Does nothing if it is open already."""
 
-    def note(self, attempt_id: str) -> Note: ...
+    def note(self, attempt_id: str) -> Note | None: ...
 
     def save_note(self, attempt_id: str, note: Note) -> None: ...
 
@@ -120,9 +129,9 @@ class Trials(Protocol):
         """By baseline session."""
 
     def start_replays(
-        self, purchases: Iterable[Purchase], agent_version_id: str, evaluators: Sequence[Evaluator]
+        self, requests: Iterable[ReplayRequest], agent_version_id: str, evaluators: Sequence[Evaluator]
     ) -> list[Replay]:
-        """One that another process has just bought is left out."""
+        """One that another process has just submitted is left out."""
 
     def session_replays(
         self, attempt: Attempt, sessions: Sequence[str], known: Sequence[str] = (), *, unsettled: bool = False

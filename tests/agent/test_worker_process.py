@@ -10,7 +10,7 @@ import pytest
 from kitaru.worker.process import TaskProcess, run_task_process
 
 from tests.agent.worker_tasks.rig import is_running, linux_only, rig_fixture, said, until  # noqa: F401
-from tracegrad_agent.worker.forking import forking_tasks
+from tracegrad_agent.worker.fork_platform import forking_tasks
 from tracegrad_agent.worker.invocation import NotForkable, recognise
 
 pytestmark = linux_only
@@ -214,5 +214,5 @@ def test_nothing_is_forked_where_that_is_unsafe(monkeypatch, tmp_path):
             return (await run_task_process(process, asyncio.Event())).returncode
 
     assert asyncio.run(run()) == 4
-    monkeypatch.setattr("tracegrad_agent.worker.forking.sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr("tracegrad_agent.worker.fork_platform.sys", SimpleNamespace(platform="darwin"))
     assert asyncio.run(run()) == 5

@@ -9,7 +9,7 @@ import pytest
 from testkit.endpoint import Reply, follow_the_question
 from testkit.project import BIN
 from testkit.turns import Turn
-from tracegrad_pipeline.sources.locating import prompt_file
+from tracegrad_pipeline.sources.prompt_search import prompt_file
 
 PROMPT = "You are the support agent of a shop. Look up the order before you answer {name}, and keep it short."
 

@@ -13,7 +13,7 @@ from tracegrad_pipeline.model.trial import Replay
 from tracegrad_pipeline.model.verdict import Score, ScorePair
 from tracegrad_pipeline.reports.phrases import movement, summary
 from tracegrad_pipeline.rules.fail_on import tripped_rules
-from tracegrad_pipeline.verify.concluding import conclude, publish
+from tracegrad_pipeline.verify.comparison import conclude, publish
 
 HOSTILE = "1<2 </td></script><img src=x onerror=alert(1)> \x01 \ufffe \x1b[31m [bold]x[/] ` ![a](http://x) @team"
 SPELLED = r"1<2 </td></script><img src=x onerror=alert(1)> \x01 \ufffe \x1b[31m [bold]x[/]"

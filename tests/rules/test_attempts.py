@@ -6,7 +6,8 @@ from testkit.records import AGENT, TARGET, evidence, question, trace
 from testkit.records import experiment_run as bought
 from testkit.records import run as made
 from testkit.turns import BASELINE, CANDIDATE
-from tracegrad_pipeline.rules.attempts import counted_runs, first_of_last_attempt, run_spec_edits, split_twins
+from tracegrad_pipeline.rules.attempts import counted_runs, run_spec_edits, split_twins
+from tracegrad_pipeline.verify.replays.first_release import first_of_last_attempt
 
 histories = st.lists(
     st.tuples(st.sampled_from(["completed", "failed", "canceled", "running"]), st.integers(1, 9)), max_size=6

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tracegrad_pipeline.shadow.families import Families
+from tracegrad_pipeline.shadow.prompt_families import PromptFamilies
 from tracegrad_pipeline.text import prompt_hash
 
 RULES = "You are the support agent of a shop. You are talking to {}.\n- Look up the order.\n- Keep answers {}.\n"
@@ -10,7 +10,7 @@ NAMES = ["Zoë", "Ana of Porto", "Bo", "李", "Kim", "Noor", "Ivo", ""]
 
 
 def groups(texts, template=None):
-    families = Families(template)
+    families = PromptFamilies(template)
     families.learn(texts)
     hashes = [families.hash_of(text) or prompt_hash(text) for text in texts]
     return [list(dict.fromkeys(hashes)).index(each) for each in hashes]

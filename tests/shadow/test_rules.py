@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from testkit.records import model_call, trace
 from tracegrad_pipeline.errors import InvalidInput
 from tracegrad_pipeline.model.session import Recording
-from tracegrad_pipeline.rules.models import is_model
+from tracegrad_pipeline.rules.model_names import is_model
 from tracegrad_pipeline.shadow.checks import expression_check, pointed, schema_check
 from tracegrad_pipeline.shadow.labels import label
-from tracegrad_pipeline.shadow.rendering import Unreplayable, compile_template, render
-from tracegrad_pipeline.shadow.sending import unconfirmed_model
+from tracegrad_pipeline.shadow.sample_replay import unconfirmed_model
+from tracegrad_pipeline.shadow.templates import Unreplayable, compile_template, render
 
 
 def rendered(source, **context):

@@ -3,10 +3,10 @@ import subprocess
 import pytest
 
 from tracegrad_pipeline.errors import InvalidInput, Refusal
-from tracegrad_pipeline.rules.patterns import Matcher
+from tracegrad_pipeline.rules.prompts.patterns import Matcher
 from tracegrad_pipeline.sources import git
+from tracegrad_pipeline.sources.agent_command import adapter_use
 from tracegrad_pipeline.sources.documents import differing_strings, read_document
-from tracegrad_pipeline.sources.entry import adapter_use
 
 
 def edits(name, baseline, candidate):

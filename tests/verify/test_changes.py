@@ -5,7 +5,7 @@ from kitaru.api_models.v1.tag import TagCreateRequest, TagLinkCreateRequest
 from testkit.scene import support
 from testkit.turns import BASELINE, CANDIDATE, Turn
 from tracegrad_pipeline import api
-from tracegrad_pipeline.rules.scoring import reading_of
+from tracegrad_pipeline.rules.scores import reading_of
 
 
 def on(scene):

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import dagster as dg
 
+from tracegrad_pipeline.model.messages import word
 from tracegrad_pipeline.model.proposal import Proposal, Readiness, ValidatedCohort
-from tracegrad_pipeline.model.trial import Evidence, Purchases
+from tracegrad_pipeline.model.trial import Evidence, RequestProgress
 from tracegrad_pipeline.model.verdict import Verification
-from tracegrad_pipeline.model.wording import word
 from tracegrad_pipeline.reports import markdown
 from tracegrad_pipeline.reports.model import Report, experiment_url, prompt_diff
 from tracegrad_pipeline.rules.cohort import announcements
@@ -49,12 +49,12 @@ def of_readiness(readiness: Readiness) -> Metadata:
 
 
 def of_cohort(cohort: ValidatedCohort) -> Metadata:
-    prospects, estimate = cohort.prospects, cohort.estimate
+    assessment, estimate = cohort.assessment, cohort.estimate
     shown: Metadata = {
-        "sessions": prospects.total,
-        "cannot_be_compared": len(prospects.excluded),
-        "at_risk": len(prospects.at_risk),
-        "findings": " ".join(printable(word(each, "dagster")) for each in announcements(prospects)) or "none",
+        "sessions": assessment.total,
+        "cannot_be_compared": len(assessment.excluded),
+        "at_risk": len(assessment.at_risk),
+        "findings": " ".join(printable(word(each, "dagster")) for each in announcements(assessment)) or "none",
     }
     if estimate:
         shown |= {"replays_to_pay_for": estimate.replays, "estimated_model_calls": estimate.model_calls}
@@ -63,9 +63,9 @@ def of_cohort(cohort: ValidatedCohort) -> Metadata:
     return shown
 
 
-def of_purchases(cohort: ValidatedCohort, purchases: Purchases) -> Metadata:
-    shown: Metadata = {"replays_bought": purchases.bought, "replays_reused": purchases.reused}
-    if run := purchases.attempt and purchases.attempt.first_pass:
+def of_progress(cohort: ValidatedCohort, progress: RequestProgress) -> Metadata:
+    shown: Metadata = {"replays_bought": progress.bought, "replays_reused": progress.reused}
+    if run := progress.attempt and progress.attempt.first_pass:
         shown["kitaru"] = dg.MetadataValue.url(
             experiment_url(cohort.readiness.dashboard_url, run.experiment_id, run.number)
         )
@@ -80,7 +80,7 @@ def of_evidence(cohort: ValidatedCohort, evidence: Evidence) -> Metadata:
         rows += [{"side": side} | {name: statuses.count(name) for name in ("completed", "failed", "canceled")}] * bool(
             statuses
         )
-    return of_purchases(cohort, evidence.purchases) | {"replays": table(rows)}
+    return of_progress(cohort, evidence.purchases) | {"replays": table(rows)}
 
 
 def of_comparison(report: Report) -> Metadata:

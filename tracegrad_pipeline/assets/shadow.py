@@ -13,14 +13,14 @@ from tracegrad_pipeline.reports import shadow as text
 from tracegrad_pipeline.reports.markdown import code_block
 from tracegrad_pipeline.resources.failures import explained
 from tracegrad_pipeline.resources.shadow import shadow_backend
-from tracegrad_pipeline.shadow.marking import read_report
-from tracegrad_pipeline.shadow.planning import batch_of_partition
+from tracegrad_pipeline.shadow.batch_plan import batch_of_partition
+from tracegrad_pipeline.shadow.marks import read_report
 from tracegrad_pipeline.shadow.ports import ShadowBackend
 from tracegrad_pipeline.shadow.progress import taken_up
 from tracegrad_pipeline.shadow.report import queue_url
 from tracegrad_pipeline.shadow.request import ShadowRequest
-from tracegrad_pipeline.shadow.running import open_queue, patience, replay_samples
-from tracegrad_pipeline.shadow.stopping import Stop, halt
+from tracegrad_pipeline.shadow.runner import open_queue, replay_samples, waiter
+from tracegrad_pipeline.shadow.stop import Stop, halt
 from tracegrad_pipeline.shadow.storage import load_batch
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.text import printable
@@ -47,7 +47,7 @@ def batch(
     observer: Watcher,
 ) -> dg.MaterializeResult[None]:
     """The latest labelled sessions of a bucket, frozen. On a new partition, the config makes the batch."""
-    planned = patience(store, observer).retrying(
+    planned = waiter(store, observer).retrying(
         lambda: batch_of_partition(shadow, store, context.partition_key, dict(config))
     )
     samples = table(
@@ -81,7 +81,7 @@ def marking_queue(
     context: dg.AssetExecutionContext, shadow: Backend, store: Project, observer: Watcher
 ) -> dg.MaterializeResult[None]:
     """The Kitaru investigation in which people mark the candidate's answers."""
-    queued = patience(store, observer).retrying(lambda: open_queue(shadow, store, context.partition_key))
+    queued = waiter(store, observer).retrying(lambda: open_queue(shadow, store, context.partition_key))
     link = queued.queue_id and dg.MetadataValue.url(
         queue_url(queued.dashboard_url, queued.agent.agent_id, queued.queue_id)
     )
@@ -94,7 +94,7 @@ def batch_report(
     context: dg.AssetExecutionContext, shadow: Backend, store: Project, observer: Watcher
 ) -> dg.MaterializeResult[None]:
     """Recorded against candidate, with the marks made so far. Materialising it again is free."""
-    report = patience(store, observer).retrying(lambda: read_report(shadow, store, context.partition_key))
+    report = waiter(store, observer).retrying(lambda: read_report(shadow, store, context.partition_key))
     figures = report.model_dump(
         include={"candidate_graded_n", "candidate_accuracy_so_far", "recorded_accuracy_on_graded"}
     )

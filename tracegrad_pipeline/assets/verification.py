@@ -11,7 +11,7 @@ from tracegrad_pipeline.assets.execution import Execution
 from tracegrad_pipeline.assets.wiring import RUNS, Project
 from tracegrad_pipeline.model.options import Options
 from tracegrad_pipeline.model.proposal import Proposal, Readiness, ValidatedCohort
-from tracegrad_pipeline.model.trial import Evidence, Purchases
+from tracegrad_pipeline.model.trial import Evidence, RequestProgress
 from tracegrad_pipeline.model.verdict import Conclusion, Verification
 from tracegrad_pipeline.reports.model import Report
 from tracegrad_pipeline.resources.failures import VerdictStandsOut, explained
@@ -19,10 +19,10 @@ from tracegrad_pipeline.rules.fail_on import tripped_rules
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.settings import parse_options
 from tracegrad_pipeline.text import printable
-from tracegrad_pipeline.verify.concluding import mark_answered, publish
-from tracegrad_pipeline.verify.work import Work
+from tracegrad_pipeline.verify.comparison import mark_answered, publish
+from tracegrad_pipeline.verify.steps import VerificationSteps
 
-Steps = dg.ResourceParam[Work]
+Steps = dg.ResourceParam[VerificationSteps]
 
 ProposalConfig = run_config("ProposalConfig", Options)
 asset = partial(dg.asset, group_name="verification", partitions_def=dg.DynamicPartitionsDefinition(name=RUNS))
@@ -33,60 +33,62 @@ asset = partial(dg.asset, group_name="verification", partitions_def=dg.DynamicPa
 def proposal(
     context: dg.AssetExecutionContext,
     config: ProposalConfig,  # type: ignore[valid-type]
-    work: Steps,
+    steps: Steps,
 ) -> dg.Output[Proposal]:
-    """The run, and what is asked of it. The config makes the run, or mends one that has spent nothing."""
+    """The run, and what is asked of it. The config makes the run, or corrects one that has spent nothing."""
     request_id = context.run.root_run_id or context.run.run_id
-    proposed = work.propose(context.partition_key, parse_options(dict(config)), request_id)
+    proposed = steps.propose(context.partition_key, parse_options(dict(config)), request_id)
     return dg.Output(proposed, metadata=metadata.of_proposal(proposed))
 
 
 @asset(kinds={"kitaru"})
 @explained()
-def preflight(proposal: Proposal, work: Steps) -> dg.Output[Readiness]:
+def preflight(proposal: Proposal, steps: Steps) -> dg.Output[Readiness]:
     """The server, the versions and the workers are ready. Creates nothing."""
-    readiness = work.preflight(proposal)
+    readiness = steps.preflight(proposal)
     return dg.Output(readiness, metadata=metadata.of_readiness(readiness))
 
 
 @asset(kinds={"kitaru"})
 @explained()
-def validated_cohort(preflight: Readiness, work: Steps) -> dg.Output[ValidatedCohort]:
+def validated_cohort(preflight: Readiness, steps: Steps) -> dg.Output[ValidatedCohort]:
     """Each baseline, read once: how many can be compared, and what is left to pay for."""
-    cohort = work.validate(preflight)
+    cohort = steps.validate(preflight)
     return dg.Output(cohort, metadata=metadata.of_cohort(cohort))
 
 
 @asset(kinds={"kitaru"})
-def experiment_run(validated_cohort: ValidatedCohort, work: Steps) -> dg.Output[Purchases]:
-    """Buys what Kitaru lacks of the first pass; with fail_fast, only its first wave."""
-    with explained(work.terminate):
-        purchases = work.first_pass(validated_cohort)
-        return dg.Output(purchases, metadata=metadata.of_purchases(validated_cohort, purchases))
+def experiment_run(validated_cohort: ValidatedCohort, steps: Steps) -> dg.Output[RequestProgress]:
+    """Runs what Kitaru lacks of the first pass; with fail_fast, only its first wave."""
+    with explained(steps.terminate):
+        progress = steps.first_pass(validated_cohort)
+        return dg.Output(progress, metadata=metadata.of_progress(validated_cohort, progress))
 
 
 @asset(kinds={"kitaru"})
-def replay_results(experiment_run: Purchases, validated_cohort: ValidatedCohort, work: Steps) -> dg.Output[Evidence]:
+def replay_results(
+    experiment_run: RequestProgress, validated_cohort: ValidatedCohort, steps: Steps
+) -> dg.Output[Evidence]:
     """Every replay, read as its agent finishes. Cancels at a live tool, at the budget, and when the run is doomed."""
-    with explained(work.terminate):
-        evidence = work.results(validated_cohort, experiment_run)
+    with explained(steps.terminate):
+        evidence = steps.results(validated_cohort, experiment_run)
         return dg.Output(evidence, metadata=metadata.of_evidence(validated_cohort, evidence))
 
 
 @asset(kinds={"kitaru"})
-def follow_ups(replay_results: Evidence, validated_cohort: ValidatedCohort, work: Steps) -> dg.Output[Evidence]:
-    """Buys whatever else the plan asks for: scores, retries, repeats, the control, confirmations and later waves."""
-    with explained(work.terminate):
-        evidence = work.follow_ups(validated_cohort, replay_results)
+def follow_ups(replay_results: Evidence, validated_cohort: ValidatedCohort, steps: Steps) -> dg.Output[Evidence]:
+    """Runs whatever else the plan asks for: scores, retries, repeats, the control, confirmations and later waves."""
+    with explained(steps.terminate):
+        evidence = steps.follow_ups(validated_cohort, replay_results)
         return dg.Output(evidence, metadata=metadata.of_evidence(validated_cohort, evidence))
 
 
 @asset(kinds={"python"})
 @explained()
-def comparison(follow_ups: Evidence, validated_cohort: ValidatedCohort, work: Steps) -> dg.Output[Conclusion]:
+def comparison(follow_ups: Evidence, validated_cohort: ValidatedCohort, steps: Steps) -> dg.Output[Conclusion]:
     """Each session as improved, regressed, unchanged, diverged or failed."""
-    conclusion = work.conclude(validated_cohort, follow_ups)
-    draft = Report(conclusion.verification, validated_cohort.proposal.run, work.store, "dagster")
+    conclusion = steps.conclude(validated_cohort, follow_ups)
+    draft = Report(conclusion.verification, validated_cohort.proposal.run, steps.store, "dagster")
     return dg.Output(conclusion, metadata=metadata.of_comparison(draft))
 
 

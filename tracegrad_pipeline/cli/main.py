@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tracegrad_pipeline.cli import deciding, serving, shadow, starting, verifying
+from tracegrad_pipeline.cli import gate, reports, servers, setup, shadow, verify
 from tracegrad_pipeline.cli.console import explaining_errors, say
 
 app = typer.Typer(
@@ -39,20 +39,20 @@ def tracegrad(
 
 
 for command in (
-    starting.init,
-    starting.tools,
-    verifying.verify,
-    verifying.run,
-    deciding.report,
-    deciding.apply,
-    deciding.reject,
-    deciding.revert,
-    verifying.cancel,
-    deciding.check,
-    deciding.trends,
-    serving.serve,
-    serving.ui,
-    serving.demo,
+    setup.init,
+    setup.tools,
+    verify.verify,
+    verify.run,
+    reports.report,
+    gate.apply,
+    gate.reject,
+    gate.revert,
+    verify.cancel,
+    gate.check,
+    reports.trends,
+    servers.serve,
+    servers.ui,
+    servers.demo,
 ):
     app.command()(command)
 app.add_typer(shadow.app, name="shadow")

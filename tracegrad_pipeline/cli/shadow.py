@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tracegrad_pipeline.ports import Observer
     from tracegrad_pipeline.shadow.ports import ShadowBackend
     from tracegrad_pipeline.shadow.report import ShadowReport
-    from tracegrad_pipeline.shadow.stopping import Stop
+    from tracegrad_pipeline.shadow.stop import Stop
     from tracegrad_pipeline.store.folder import Store
 
 _HALT_SECONDS = 5
@@ -47,7 +47,7 @@ def _selector(fields: list[str]) -> dict[str, str] | None:
 
 def _templates(template: Path | None, prompt: Path | None, base: str | None) -> dict[str, object]:
     from tracegrad_pipeline.files import read_text
-    from tracegrad_pipeline.shadow.planning import named_if_structured
+    from tracegrad_pipeline.shadow.batch_plan import named_if_structured
     from tracegrad_pipeline.sources.git import read_at
 
     if template is None:
@@ -57,7 +57,7 @@ def _templates(template: Path | None, prompt: Path | None, base: str | None) -> 
 
 
 def _record_interruption(store: "Store", batch_id: str) -> "Stop":
-    from tracegrad_pipeline.shadow.stopping import Stop, record_stop
+    from tracegrad_pipeline.shadow.stop import Stop, record_stop
 
     stop = Stop(reason="interrupted")
     with suppress(TracegradError):  # A full disk must not keep the process alive.
@@ -67,7 +67,7 @@ def _record_interruption(store: "Store", batch_id: str) -> "Stop":
 
 def _halt(store: "Store", batch_id: str) -> None:
     """Within a few seconds, even if Kitaru hangs."""
-    from tracegrad_pipeline.shadow.stopping import halt
+    from tracegrad_pipeline.shadow.stop import halt
 
     stop, told = _record_interruption(store, batch_id), threading.Event()
 
@@ -88,7 +88,7 @@ def _execute(store: "Store", batch_id: str, observer: "Observer", last_words: li
     """The batch counts as running from before Dagster is imported until its last asset is done."""
     from tracegrad_pipeline.cli.progress import off_main_thread
     from tracegrad_pipeline.shadow.progress import taken_up
-    from tracegrad_pipeline.shadow.stopping import failure, record_stop
+    from tracegrad_pipeline.shadow.stop import failure, record_stop
 
     with taken_up(store, batch_id):
         try:
@@ -152,16 +152,16 @@ def start(
         raise typer.BadParameter("a --template takes its baseline from either --prompt or --base")
     with interruptible("No more samples will start. The same command resumes.") as last_words:
         from tracegrad_pipeline.cli.progress import observing
-        from tracegrad_pipeline.shadow import planning
+        from tracegrad_pipeline.shadow import batch_plan
         from tracegrad_pipeline.shadow.storage import load_batch
 
         store = open_store()
         with observing() as observer, _backend() as backend:
             if batch_id:
-                batch = planning.batch_of_partition(backend, store, load_batch(store, batch_id).id, {})
+                batch = batch_plan.batch_of_partition(backend, store, load_batch(store, batch_id).id, {})
             else:
-                request = planning.read_request(store, given | _templates(template, prompt, base))
-                batch = planning.open_batch(backend, store, request, observer)
+                request = batch_plan.read_request(store, given | _templates(template, prompt, base))
+                batch = batch_plan.open_batch(backend, store, request, observer)
             _execute(store, batch.id, observer, last_words)
     if _print_report(batch.id, as_json).all_failed:
         warn(f"Every sample of {batch.id} failed. The report gives the reason for each.")
@@ -191,7 +191,7 @@ def job(batch_id: str) -> None:
 
 def _print_report(batch_id: str | None, as_json: bool) -> "ShadowReport":
     from tracegrad_pipeline.reports.shadow import render
-    from tracegrad_pipeline.shadow.marking import read_report
+    from tracegrad_pipeline.shadow.marks import read_report
 
     with _backend() as backend:
         found = read_report(backend, open_store(), batch_id)
@@ -212,7 +212,7 @@ def mark(
     whole_run: Annotated[bool, typer.Option("--whole-run", help="Mark the run that encloses this session.")] = False,
 ) -> None:
     """Mark a production session or a candidate's. The latest mark wins."""
-    from tracegrad_pipeline.shadow.marking import mark_session
+    from tracegrad_pipeline.shadow.marks import mark_session
 
     with _backend() as backend:
         mark_session(backend, session_id, outcome, whole_run=whole_run)
@@ -230,7 +230,7 @@ def queue(
 ) -> None:
     """List what awaits a mark."""
     from tracegrad_pipeline.reports.shadow import render_production_queue, render_queue
-    from tracegrad_pipeline.shadow.marking import queue_production, read_report
+    from tracegrad_pipeline.shadow.marks import queue_production, read_report
 
     if step and batch_id:
         raise typer.BadParameter("give --batch or --step, not both")

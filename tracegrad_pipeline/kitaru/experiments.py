@@ -53,11 +53,11 @@ def _run(run: ExperimentRunResponse) -> ExperimentRun:
     )
 
 
-def _note(experiment: ExperimentResponse) -> Note:
+def _note(experiment: ExperimentResponse) -> Note | None:
     try:
         return Note.model_validate_json((experiment.description or "").rpartition("\n")[2])
     except ValidationError:
-        return Note()
+        return None
 
 
 def _attempt(experiment: ExperimentResponse, runs: Sequence[ExperimentRun]) -> Attempt:
@@ -66,13 +66,17 @@ def _attempt(experiment: ExperimentResponse, runs: Sequence[ExperimentRun]) -> A
             f"Experiment {experiment.name} exists, but not as tracegrad would have made it (it differs in "
             f"tool_policy). Rename it: kitaru experiment update {experiment.id} --name OTHER"
         )
+    note = _note(experiment)
     return Attempt(
         id=str(experiment.id),
         name=experiment.name,
         number=int(experiment.name.rpartition("-")[2]) if experiment.name.startswith(_PREFIX) else 0,
         created=experiment.created,
         owner_id=str(experiment.owner_id),
-        note=_note(experiment),
+        identity=str(experiment.id),
+        began=experiment.created,
+        note=note or Note(),
+        note_is_stored=note is not None,
         scorings=read_scorings(experiment.evaluators),
         sends=policies.sends(experiment.override, experiment.tool_policy),
         runs=sorted((run for run in runs if run.experiment_id == str(experiment.id)), key=lambda run: run.number),
@@ -143,7 +147,7 @@ class Experiments(Registry):
         with suppress(Conflict):
             self.connection.call(self.client.experiments.create(request))
 
-    def note(self, attempt_id: str) -> Note:
+    def note(self, attempt_id: str) -> Note | None:
         return _note(self.connection.call(self.client.experiments.get(UUID(attempt_id))))
 
     def save_note(self, attempt_id: str, note: Note) -> None:

@@ -15,20 +15,20 @@ from tracegrad_pipeline.kitaru.cohorts import in_production, session_ref
 from tracegrad_pipeline.kitaru.filters import IN_LIMIT, PAGE, all_of, among, where
 from tracegrad_pipeline.kitaru.readers.generic import fields
 from tracegrad_pipeline.kitaru.readers.recording import has_opaque_output, read_output
-from tracegrad_pipeline.shadow.labels import CONTEXT_KEYS, Execution
+from tracegrad_pipeline.shadow.labels import CONTEXT_KEYS, ProductionSession
 
 _ANNOTATION_KEY = "tracegrad"
 
 
 class Production(Catalog):
-    def _executions(self, sessions: Sequence[SessionDetailResponse]) -> list[Execution]:
+    def _executions(self, sessions: Sequence[SessionDetailResponse]) -> list[ProductionSession]:
         contexts = {each.id: each.metadata | fields(each.metadata.get(_ANNOTATION_KEY)) for each in sessions}
         which = among("session_id", [str(each.id) for each in sessions])
         params = AnnotationListParams(filter=which, size=PAGE, sort="created:asc")
         for annotation in self.connection.all(self.client.annotations.iter(params)):
             contexts[annotation.session_id] |= fields(fields(annotation.value).get(_ANNOTATION_KEY))
         return [
-            Execution(
+            ProductionSession(
                 session=session_ref(session),
                 number=session.number,
                 inputs=session.inputs,
@@ -49,7 +49,7 @@ class Production(Catalog):
             if (cursor := page.next_cursor) is None:
                 return
 
-    def production(self, agent_id: str, session_name: str | None) -> Iterator[list[Execution]]:
+    def production(self, agent_id: str, session_name: str | None) -> Iterator[list[ProductionSession]]:
         which = all_of(
             in_production(agent_id),
             where("status", SessionStatus.IN_PROGRESS, FilterOp.NE),
@@ -57,5 +57,5 @@ class Production(Catalog):
         )
         return map(self._executions, self._pages(which))
 
-    def executions(self, session_ids: Sequence[str]) -> list[Execution]:
+    def executions(self, session_ids: Sequence[str]) -> list[ProductionSession]:
         return [each for page in self._pages(among("id", session_ids)) for each in self._executions(page)]

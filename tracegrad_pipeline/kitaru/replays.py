@@ -19,7 +19,7 @@ from tracegrad_pipeline.kitaru.experiments import Experiments
 from tracegrad_pipeline.kitaru.filters import IN_LIMIT, PAGE, all_of, among, in_chunks, missing, negated, where
 from tracegrad_pipeline.model.catalog import Evaluator
 from tracegrad_pipeline.model.session import SessionRef
-from tracegrad_pipeline.model.trial import Attempt, Purchase, Replay
+from tracegrad_pipeline.model.trial import Attempt, Replay, ReplayRequest
 from tracegrad_pipeline.shared.hashing import digest
 
 _FIRST_PAGE = 10
@@ -63,29 +63,29 @@ class Replays(Experiments):
         return self._find(attempt, filters)
 
     def start_replays(
-        self, purchases: Iterable[Purchase], agent_version_id: str, evaluators: Sequence[Evaluator]
+        self, requests: Iterable[ReplayRequest], agent_version_id: str, evaluators: Sequence[Evaluator]
     ) -> list[Replay]:
         configs = self.evaluator_configs(evaluators)
 
-        async def start(purchase: Purchase) -> Replay | None:
-            label, modes = purchase.label, BaselineEvaluationMode
+        async def start(replay_request: ReplayRequest) -> Replay | None:
+            label, modes = replay_request.label, BaselineEvaluationMode
             request = ReplayCreateRequest(
-                baseline_session_id=UUID(purchase.session),
+                baseline_session_id=UUID(replay_request.session),
                 agent_version_id=UUID(agent_version_id),
-                override=policies.override(purchase.dispatch),
-                tool_policy=policies.tool_policy(purchase.dispatch, label),
+                override=policies.override(replay_request.dispatch),
+                tool_policy=policies.tool_policy(replay_request.dispatch, label),
                 evaluators=configs,
-                baseline_evaluation_mode=modes.IF_MISSING if purchase.score_baseline else modes.NONE,
+                baseline_evaluation_mode=modes.IF_MISSING if replay_request.score_baseline else modes.NONE,
             )
-            key = digest([label.attempt, purchase.session, label.ordinal, purchase.tries])
+            key = digest([label.attempt, replay_request.session, label.ordinal, replay_request.tries])
             try:
                 return _labelled(await self.client.replays.create(request, idempotency_key=key), label.attempt)
             except APIError as error:
                 if "Idempotency-Key was already used" not in error.detail:
                     raise
-                return None  # Another process of this account has just bought it.
+                return None  # Another process of this account has just submitted it.
 
-        return list(filter(None, self.connection.each(start, purchases)))
+        return list(filter(None, self.connection.each(start, requests)))
 
     def job_states(self, job_ids: Sequence[str]) -> dict[str, str]:
         lists = (self.client.jobs.iter(JobListParams(filter=chunk, size=PAGE)) for chunk in in_chunks("id", job_ids))

@@ -1,10 +1,10 @@
-"""What a rule found. Rules say what is so, and each front door words it: see `wording`."""
+"""What a rule found. Rules say what is so, and each front door words it: see `messages`."""
 
 from typing import Literal
 
 from tracegrad_pipeline.records import Record
 
-Door = Literal["terminal", "dagster", "python"]
+Door = Literal["terminal", "dagster", "python", "page"]
 Fact = str | int | float | bool
 
 

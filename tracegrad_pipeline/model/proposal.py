@@ -1,9 +1,11 @@
 """What the first steps of a verification hand on."""
 
+from pydantic import ConfigDict, Field
+
+from tracegrad_pipeline.model.assessment import CohortAssessment, Estimate
 from tracegrad_pipeline.model.catalog import AgentVersion, Target
 from tracegrad_pipeline.model.change import Change
 from tracegrad_pipeline.model.options import EvaluatorTable, Options, ToolRule
-from tracegrad_pipeline.model.prospects import Estimate, Prospects
 from tracegrad_pipeline.model.run import Run
 from tracegrad_pipeline.model.session import Trace
 from tracegrad_pipeline.model.trial import Address, Side, trial_key
@@ -62,11 +64,13 @@ class Readiness(StoredRecord):
 
 
 class ValidatedCohort(StoredRecord):
+    model_config = ConfigDict(validate_by_name=True)
+
     readiness: Readiness
     baselines: list[Trace]
     """In the order in which an experiment run replays them."""
     framework: str | None
-    prospects: Prospects
+    assessment: CohortAssessment = Field(alias="prospects")
     estimate: Estimate | None = None
 
     @property

@@ -19,7 +19,7 @@ ReplayStatus = Literal["pending", "evaluating", "completed", "failed", "canceled
 
 # Kitaru's own adapters fail on this name before any model or tool is called, and tracegrad-agent's set it aside.
 NEEDS_EXTENSION = "this-replay-needs-the-adapter-from-tracegrad_agent"
-# After these stops, asking again buys the rest. After any other, people must ask for a retry or a rerun.
+# After these stops, asking again runs the rest. After any other, people must ask for a retry or a rerun.
 RESUMABLE = ("terminated", "failed_fast", "adapter_refused", "unfinished")
 STOPPED_IN_TIME = "tracegrad-agent stopped this replay before the first model call:"
 _REFUSALS = re.compile(
@@ -77,7 +77,7 @@ class ExperimentRun(Record):
 
 
 class Stop(Record):
-    """Why the buying of an attempt was ended early."""
+    """Why an attempt was ended early."""
 
     finding: Finding
     at: datetime
@@ -112,7 +112,13 @@ class Attempt(Record):
     """From 1. An experiment that 0.1.0 made has 0."""
     created: datetime
     owner_id: str
+    identity: str
+    """What tells its verifications from another attempt's."""
+    began: datetime
+    fingerprint: str | None = None
+    """One that people have been shown already, in place of the one that would be worked out."""
     note: Note
+    note_is_stored: bool = True
     scorings: list[Scoring]
     sends: str
     """A hash of what a run of the experiment would send."""
@@ -138,7 +144,7 @@ class Replay(BulkRecord):
     """None for a per-session replay."""
     created: datetime | None = None
     ordinal: int | None = None
-    """How many replays of the session its buyer knew of. Two with one ordinal were bought in a race."""
+    """How many replays of the session its submitter knew of. Two with one ordinal were submitted in a race."""
     request: str | None = None
     rules: str | None = None
     """A hash of the tool rules that it was sent."""
@@ -169,7 +175,7 @@ class Replay(BulkRecord):
 class Trial(Record):
     address: Address
     number: int = 1
-    """That of its attempt, or of the one that its first purchase will open."""
+    """That of its attempt, or of the one that its first replays will open."""
     attempt: Attempt | None = None
     replays: dict[str, list[Replay]] = {}
     """By baseline session, oldest first."""
@@ -190,7 +196,7 @@ class Aggregate(Record):
     candidate: Figures
 
 
-class Purchases(StoredRecord):
+class RequestProgress(StoredRecord):
     """What one request has done so far."""
 
     watched: list[str] = []
@@ -198,7 +204,7 @@ class Purchases(StoredRecord):
     bought: int = 0
     reused: int = 0
     halted: bool = False
-    """It buys no more."""
+    """It submits no more."""
     attempt: Attempt | None = None
 
 
@@ -210,7 +216,7 @@ class Evidence(StoredRecord):
     scores: dict[str, list[Evaluation]] = {}
     """By session: one invocation of each of our evaluators."""
     aggregates: list[Aggregate] = []
-    purchases: Purchases
+    purchases: RequestProgress
     head: str = ""
     """Changes when Kitaru gains anything that could change the verdict."""
 
@@ -252,7 +258,7 @@ class Label(Record):
 
 
 @dataclass(frozen=True)
-class Purchase:
+class ReplayRequest:
     """One per-session replay to start."""
 
     session: str

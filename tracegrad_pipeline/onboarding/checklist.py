@@ -6,17 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tracegrad_pipeline.model.assessment import UNCONCERNED
 from tracegrad_pipeline.model.finding import finding
+from tracegrad_pipeline.model.messages import CAUSES, import_to_change, word
 from tracegrad_pipeline.model.options import ToolRule
-from tracegrad_pipeline.model.prospects import UNCONCERNED
-from tracegrad_pipeline.model.wording import CAUSES, import_to_change, word
-from tracegrad_pipeline.onboarding.looking import Found
+from tracegrad_pipeline.onboarding.agent_search import Found
 from tracegrad_pipeline.ports import VerificationBackend
 from tracegrad_pipeline.rules.cohort import EXTENDED_FRAMEWORKS, agent_problems
 from tracegrad_pipeline.rules.tools.inference import Suggestion
 from tracegrad_pipeline.sources import git
+from tracegrad_pipeline.sources.agent_command import adapter_use
 from tracegrad_pipeline.sources.documents import is_structured
-from tracegrad_pipeline.sources.entry import adapter_use
 from tracegrad_pipeline.text import counted, listing
 
 

@@ -8,7 +8,7 @@ from tracegrad_pipeline.ports import Observer, VerificationBackend
 from tracegrad_pipeline.reports.tool_tables import table
 from tracegrad_pipeline.rules.tools.inference import Suggestion, suggest_rules
 from tracegrad_pipeline.text import counted
-from tracegrad_pipeline.verify.selecting import select_newest
+from tracegrad_pipeline.verify.proposal.sessions import select_newest
 
 _HEADING = """\
 # How a replay's call is answered when the recording has none just like it. No rule ever runs a tool.

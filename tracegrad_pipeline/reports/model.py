@@ -6,6 +6,7 @@ from functools import cached_property
 
 from tracegrad_pipeline.errors import NotFound
 from tracegrad_pipeline.model.finding import Door, Finding
+from tracegrad_pipeline.model.messages import word
 from tracegrad_pipeline.model.options import FailOn
 from tracegrad_pipeline.model.run import Run
 from tracegrad_pipeline.model.verdict import (
@@ -17,7 +18,6 @@ from tracegrad_pipeline.model.verdict import (
     Verification,
     VerificationResult,
 )
-from tracegrad_pipeline.model.wording import word
 from tracegrad_pipeline.reports import phrases, tool_tables
 from tracegrad_pipeline.reports.phrases import Line
 from tracegrad_pipeline.rules.fail_on import blind_rules

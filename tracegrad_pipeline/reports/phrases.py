@@ -1,6 +1,7 @@
 """The figures of a result, in words. None holds recorded text, but for a score's label and an assisted call."""
 
 from tracegrad_pipeline.model.finding import Door
+from tracegrad_pipeline.model.messages import option
 from tracegrad_pipeline.model.session import shown_call
 from tracegrad_pipeline.model.verdict import (
     AssistedCall,
@@ -14,7 +15,6 @@ from tracegrad_pipeline.model.verdict import (
     ScorePair,
     VerificationResult,
 )
-from tracegrad_pipeline.model.wording import option
 from tracegrad_pipeline.text import counted, decimal, dollars, one_line, percent, with_assisted
 
 Line = tuple[str, str, str]

@@ -4,7 +4,7 @@ import sys
 import time
 
 from tracegrad_pipeline.model.finding import Door, Finding
-from tracegrad_pipeline.model.wording import word
+from tracegrad_pipeline.model.messages import word
 from tracegrad_pipeline.text import printable
 
 _EVERY_SECONDS = 10

@@ -7,7 +7,7 @@ from tracegrad_pipeline.model.verdict import Status, VerificationResult
 from tracegrad_pipeline.records import Record
 from tracegrad_pipeline.reports.model import Report
 from tracegrad_pipeline.reports.terminal import aligned
-from tracegrad_pipeline.rules.scoring import paired
+from tracegrad_pipeline.rules.scores import paired
 from tracegrad_pipeline.text import counted, decimal, dollars, percent, with_assisted
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tracegrad_pipeline.reports.terminal import RULE, aligned
-from tracegrad_pipeline.shadow.labels import VALUES, Execution
+from tracegrad_pipeline.shadow.labels import VALUES, ProductionSession
 from tracegrad_pipeline.shadow.report import Row, ShadowReport
 from tracegrad_pipeline.text import as_text, counted, dollars, one_line, percent, printable
 
@@ -87,7 +87,7 @@ def render_queue(report: ShadowReport) -> str:
     return "\n\n".join([f"{report.run_id} [REPLAY]: {len(waiting)} awaiting a mark", *entries, *link])
 
 
-def render_production_queue(url: str, executions: Sequence[Execution]) -> str:
+def render_production_queue(url: str, executions: Sequence[ProductionSession]) -> str:
     entries = [
         _to_mark(each.number, each.session.id, as_text(each.inputs), as_text(each.output)) for each in executions
     ]

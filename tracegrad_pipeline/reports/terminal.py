@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tracegrad_pipeline.model.prospects import Estimate
+from tracegrad_pipeline.model.assessment import Estimate
 from tracegrad_pipeline.model.verdict import SessionRow
 from tracegrad_pipeline.reports.model import Report
 from tracegrad_pipeline.reports.phrases import Line

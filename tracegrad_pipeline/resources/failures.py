@@ -10,7 +10,7 @@ import dagster as dg
 
 from tracegrad_pipeline.errors import TracegradError
 from tracegrad_pipeline.model.finding import finding
-from tracegrad_pipeline.model.wording import Refused, word
+from tracegrad_pipeline.model.messages import Refused, word
 from tracegrad_pipeline.text import printable
 
 

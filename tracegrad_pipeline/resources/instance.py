@@ -71,7 +71,7 @@ def open_instance(store: Store) -> Iterator[dg.DagsterInstance]:
     except DBAPIError as error:
         raise StoreError(
             f"Dagster's database failed: {one_line(str(error.orig))}. Nothing that was paid for is lost. Free some "
-            "disk space, or move a damaged .tracegrad/dagster away, and run the command again."
+            "disk space, or move a damaged .tracegrad/dagster away, and try again."
         ) from error
 
 

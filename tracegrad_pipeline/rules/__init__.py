@@ -1,1 +1,1 @@
-"""Pure functions of the records: what may be compared, what to buy, and what the gate lets through."""
+"""Pure functions of the records: what may be compared, what to run, and what the gate lets through."""

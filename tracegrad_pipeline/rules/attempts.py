@@ -1,6 +1,6 @@
 """Which attempt of a trial counts, and which of its runs. Every checkout derives the same answer from Kitaru."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from tracegrad_pipeline.model.catalog import AgentVersion, Evaluator
 from tracegrad_pipeline.model.options import Options
@@ -56,20 +56,6 @@ def control_for(
     if own:
         return next((each for each in attempts if each.id == own), None)
     return current([each for each in attempts if not run_spec_edits(each, agent)], evaluators)
-
-
-def first_of_last_attempt(
-    runs: Sequence[ExperimentRun], reached_a_tool: Callable[[str], bool], hopeless: Callable[[str], bool]
-) -> int:
-    """0.1.0 kept its reruns and repeats in one experiment, and told them apart in a local file.
-
-    It bought no repeat after a live tool or a hopeless first run, so whatever follows one of those was a rerun.
-    """
-    first = 0
-    for position, run in enumerate(runs[:-1]):
-        if reached_a_tool(run.id) or (position == first and (not run.useful or hopeless(run.id))):
-            first = position + 1
-    return first
 
 
 def with_asked(note: Note, options: Options) -> Note:

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from tracegrad_pipeline.model.session import ToolCall, Trace
 from tracegrad_pipeline.model.verdict import Remedy
-from tracegrad_pipeline.rules.tools.answers import Answering
+from tracegrad_pipeline.rules.tools.answers import AnswerRules
 from tracegrad_pipeline.rules.tools.kinds import effect_of, text_kind
 from tracegrad_pipeline.shared.arguments import Signature, folded_hash
 from tracegrad_pipeline.shared.tool_matching import closeness
@@ -35,10 +35,10 @@ def _unmatched(
     return [call for call in calls if not any(same(call, other) for other in others)]
 
 
-def first_departure(baseline: Trace, result: Trace, answering: Answering) -> str | None:
+def first_departure(baseline: Trace, result: Trace, answer_rules: AnswerRules) -> str | None:
     """Such as "issue_refund → escalate_to_human". It names tools and arguments, and holds no value."""
     for before, after in zip_longest(_turns(baseline), _turns(result), fillvalue=list[ToolCall]()):
-        gone, new = _unmatched(before, after, answering.same), _unmatched(after, before, answering.same)
+        gone, new = _unmatched(before, after, answer_rules.same), _unmatched(after, before, answer_rules.same)
         if not new and (not gone or result.error):
             continue
         for call in new:

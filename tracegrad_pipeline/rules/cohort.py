@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
+from tracegrad_pipeline.model.assessment import UNCONCERNED, CohortAssessment, Exclusion, Need, Risk
 from tracegrad_pipeline.model.catalog import AgentVersion, Cohort
 from tracegrad_pipeline.model.finding import Finding, finding
 from tracegrad_pipeline.model.options import MAX_COHORT_SIZE, Options
-from tracegrad_pipeline.model.prospects import UNCONCERNED, Exclusion, Need, Prospects, Risk
 from tracegrad_pipeline.model.session import Trace, whole_prompt
 from tracegrad_pipeline.model.trial import Side
-from tracegrad_pipeline.rules.patterns import CannotFill, finder
-from tracegrad_pipeline.rules.sending import PromptParts, Rewriter, Rewritten, distinct_prompts, override_for
+from tracegrad_pipeline.rules.prompts.patterns import CannotFill, finder
+from tracegrad_pipeline.rules.prompts.rewrite import PromptParts, Rewriter, Rewritten, distinct_prompts, override_for
 from tracegrad_pipeline.rules.tools.answers import conflicting_calls, unordered_arguments
 from tracegrad_pipeline.text import listing, resemblance, trimmed_hash
 
@@ -80,7 +80,7 @@ def _one_prompt_each(baselines: Sequence[Trace]) -> bool:
     return all(len(hashes) == 1 for hashes in prompts.values())
 
 
-class Assessment:
+class CohortAssessor:
     def __init__(
         self, baselines: Sequence[Trace], rewriters: Mapping[Side, Rewriter], parts: PromptParts, adapter: Adapter
     ) -> None:
@@ -162,7 +162,7 @@ class Assessment:
                 return "prompt_shape"
         return next((need for need in _OF_A_SESSION if need in baseline.traits), None)
 
-    def prospects(self, options: Options, *, has_tool_rules: bool) -> Prospects:
+    def assessment(self, options: Options, *, has_tool_rules: bool) -> CohortAssessment:
         baselines, conflicts = self._baselines, conflicting_calls(self._baselines)
         excluded = {each.session_id: cause for each in baselines if (cause := self._exclusion(each))}
         needs = {
@@ -189,7 +189,7 @@ class Assessment:
         alike = len(needs) in (0, len(usable)) and not {*UNCONCERNED, "no_extension"} & set(excluded.values())
         readable = [each for each in baselines if "unreadable" not in each.flaws]
         uniform = alike and _one_prompt_each(usable)
-        return Prospects(
+        return CohortAssessment(
             total=len(baselines),
             excluded=excluded,
             at_risk={
@@ -228,22 +228,22 @@ class Assessment:
         ]
 
 
-def announcements(prospects: Prospects) -> list[Finding]:
+def announcements(assessment: CohortAssessment) -> list[Finding]:
     groups: dict[str, Mapping[str, str]] = {
-        "sessions_excluded": prospects.excluded,
-        "sessions_needing_extension": {} if prospects.extended else prospects.needs,
+        "sessions_excluded": assessment.excluded,
+        "sessions_needing_extension": {} if assessment.extended else assessment.needs,
         "sessions_at_risk": {
             session: risk
-            for session, risk in prospects.at_risk.items()
-            if risk != "failed_tool" or not prospects.extended
+            for session, risk in assessment.at_risk.items()
+            if risk != "failed_tool" or not assessment.extended
         },
     }
-    in_a_run = prospects.uniform["candidate"] and not prospects.own_history
+    in_a_run = assessment.uniform["candidate"] and not assessment.own_history
     return [
         finding(
             "sessions_at_risk_in_a_run" if code == "sessions_at_risk" and in_a_run else code,
             count=count,
-            total=prospects.total,
+            total=assessment.total,
             cause=cause,
         )
         for code, sessions in groups.items()

@@ -7,15 +7,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tracegrad_pipeline.model.assessment import Exclusion, Need
 from tracegrad_pipeline.model.change import Change
-from tracegrad_pipeline.model.prospects import Exclusion, Need
+from tracegrad_pipeline.model.messages import CAUSES, import_to_change
 from tracegrad_pipeline.model.session import ModelCall, ToolCall, Trace
 from tracegrad_pipeline.model.trial import STOPPED_IN_TIME, Replay
 from tracegrad_pipeline.model.verdict import DivergenceKind
-from tracegrad_pipeline.model.wording import CAUSES, import_to_change
 from tracegrad_pipeline.rules.behaviour import differing_arguments, nearest_call
-from tracegrad_pipeline.rules.models import was_used
-from tracegrad_pipeline.rules.tools.answers import Answer, Answering
+from tracegrad_pipeline.rules.model_names import was_used
+from tracegrad_pipeline.rules.tools.answers import AnswerRules, ExpectedAnswer
 from tracegrad_pipeline.text import counted, first_difference, listing, one_line
 
 _EXCLUDED_AS: dict[Exclusion, DivergenceKind] = {
@@ -49,7 +49,7 @@ class Expectation:
     excluded: Mapping[str, Exclusion] = field(default_factory=dict)
     needs: Mapping[str, Need] = field(default_factory=dict)
     conflicts: frozenset[str] = frozenset()
-    answering: Answering = field(default_factory=Answering)
+    answer_rules: AnswerRules = field(default_factory=AnswerRules)
     holds_another_version: Callable[[str], bool] = lambda prompt_hash: False
     """Whether a prompt that the recording lacks has an edited string in a version that this trial does not send."""
 
@@ -62,14 +62,14 @@ class Pair:
     own_history: bool
 
     @property
-    def answering(self) -> Answering:
+    def answer_rules(self) -> AnswerRules:
         """An experiment run knows no tool rules."""
-        given = self.expected.answering
-        return given if self.own_history else Answering(unordered=given.unordered)
+        given = self.expected.answer_rules
+        return given if self.own_history else AnswerRules(unordered=given.unordered)
 
     @cached_property
-    def served(self) -> list[Answer]:
-        return list(self.answering.served(self.baseline, self.result))
+    def served(self) -> list[ExpectedAnswer]:
+        return list(self.answer_rules.served(self.baseline, self.result))
 
     def counterparts(self, call: ModelCall) -> list[ModelCall]:
         """An import names no agents, so there only the main one is known."""
@@ -106,7 +106,7 @@ def missed_calls(pair: Pair) -> list[ToolCall]:
 
 def _history_miss(pair: Pair) -> str | None:
     for call in missed_calls(pair):
-        _, source, own, _ = pair.expected.answering.answer(call, pair.baseline)
+        _, source, own, _ = pair.expected.answer_rules.answer(call, pair.baseline)
         if own and own.error:
             return f"{call.shown} has no result to serve: the baseline's own call failed ({own.error})"
         if own and own.result_hash is None:
@@ -310,20 +310,20 @@ def obstacle(baseline: Trace, replay: Replay, expected: Expectation) -> Obstacle
     return next((Obstacle(kind, detail) for kind, rule in _ONCE_ANSWERED if (detail := rule(pair))), None)
 
 
-def assisted_calls(baseline: Trace, replay: Replay, expected: Expectation) -> list[Answer]:
-    if replay.result is None or replay.run_id or not expected.answering.rules:
+def assisted_calls(baseline: Trace, replay: Replay, expected: Expectation) -> list[ExpectedAnswer]:
+    if replay.result is None or replay.run_id or not expected.answer_rules.rules:
         return []
-    return [each for each in expected.answering.served(baseline, replay.result) if each.assisted]
+    return [each for each in expected.answer_rules.served(baseline, replay.result) if each.assisted]
 
 
-def mendable(baseline: Trace, replay: Replay, found: Obstacle, expected: Expectation) -> bool:
+def fixable(baseline: Trace, replay: Replay, found: Obstacle, expected: Expectation) -> bool:
     """Whether the session's own history, today's tool rules or tracegrad-agent would get past this divergence."""
-    result, answering = replay.result, expected.answering
+    result, answer_rules = replay.result, expected.answer_rules
     if result is None:
         return False
 
     def has_an_answer(call: ToolCall) -> bool:
-        found = answering.answer(call, baseline)
+        found = answer_rules.answer(call, baseline)
         return found.result_hash is not None or bool(found.recorded and found.recorded.error and result.stamp)
 
     if found.kind == "TOOL_HISTORY_MISS":

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from tracegrad_pipeline.model.assessment import CohortAssessment, Estimate
 from tracegrad_pipeline.model.finding import Finding, finding
-from tracegrad_pipeline.model.prospects import Estimate, Prospects
 from tracegrad_pipeline.model.session import Trace, known_total
 from tracegrad_pipeline.rules.plan import Order
 from tracegrad_pipeline.text import dollars
@@ -22,21 +22,23 @@ def _grown(baseline: Trace, growth: Mapping[str, int]) -> tuple[int | None, floa
     return tokens, None if usage.cost is None else usage.cost * tokens / usage.tokens
 
 
-def estimate(baselines: Mapping[str, Trace], orders: Sequence[tuple[Order, float]], prospects: Prospects) -> Estimate:
+def estimate(
+    baselines: Mapping[str, Trace], orders: Sequence[tuple[Order, float]], assessment: CohortAssessment
+) -> Estimate:
     """Each order comes with how many times it is expected."""
 
     def total(values: Sequence[tuple[float | None, float]]) -> float | None:
         return known_total(None if value is None else value * times for value, times in values) if values else 0.0
 
     priced = [
-        (order, times, *_grown(baselines[order.session], prospects.growth if order.side == "candidate" else {}))
+        (order, times, *_grown(baselines[order.session], assessment.growth if order.side == "candidate" else {}))
         for order, times in orders
     ]
     counts = {side: sum(times for order, times in orders if order.side == side) for side in ("candidate", "baseline")}
     tokens = total([(tokens, times) for _, times, tokens, _ in priced])
     return Estimate(
         sessions=len(baselines),
-        runs=sum(math.ceil(round(count / max(1, prospects.usable), 9)) for count in counts.values()),
+        runs=sum(math.ceil(round(count / max(1, assessment.usable), 9)) for count in counts.values()),
         replays=round(sum(counts.values())),
         model_calls=round(sum(baselines[order.session].usage.model_calls * times for order, times in orders)),
         tokens=None if tokens is None else round(tokens),

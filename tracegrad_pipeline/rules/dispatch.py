@@ -9,14 +9,14 @@ from functools import cached_property
 
 from pydantic import JsonValue
 
+from tracegrad_pipeline.model.assessment import CohortAssessment
 from tracegrad_pipeline.model.change import Edit, Text
-from tracegrad_pipeline.model.prospects import Prospects
 from tracegrad_pipeline.model.session import RecordedCall, Recording, ToolCall, Trace, all_steps
 from tracegrad_pipeline.model.trial import Dispatch, Side
 from tracegrad_pipeline.rules.cohort import EXTENDED_FRAMEWORKS
-from tracegrad_pipeline.rules.patterns import Matcher
-from tracegrad_pipeline.rules.sending import Rewriter, Versions, distinct_prompts, holding_an_edit, override_for
-from tracegrad_pipeline.rules.tools.answers import Answering
+from tracegrad_pipeline.rules.prompts.patterns import Matcher
+from tracegrad_pipeline.rules.prompts.rewrite import Rewriter, Versions, distinct_prompts, holding_an_edit, override_for
+from tracegrad_pipeline.rules.tools.answers import AnswerRules
 from tracegrad_pipeline.rules.tools.static_cases import static_cases
 from tracegrad_pipeline.shared.hashing import digest
 
@@ -73,8 +73,8 @@ class Dispatcher:
     rewriter: Rewriter
     versions: Sequence[Versions]
     usable: Sequence[Trace]
-    prospects: Prospects
-    answering: Answering
+    assessment: CohortAssessment
+    answer_rules: AnswerRules
     framework: str | None
 
     def _literals(self, recorded: Text, version: Text) -> list[JsonValue] | None:
@@ -135,9 +135,9 @@ class Dispatcher:
 
     @cached_property
     def for_a_run(self) -> Dispatch | None:
-        if not self.prospects.uniform[self.side] or not self.usable:
+        if not self.assessment.uniform[self.side] or not self.usable:
             return None
-        override, needs = self._override(self.usable[0]), bool(self.prospects.needs)
+        override, needs = self._override(self.usable[0]), bool(self.assessment.needs)
         briefed = (needs or override is None) and self.framework in EXTENDED_FRAMEWORKS
         return Dispatch(
             system_prompt=override,
@@ -149,25 +149,27 @@ class Dispatcher:
 
     def needs_recording(self, trace: Trace, *, again: bool) -> bool:
         """Whether the session must be read in full. Otherwise Kitaru's own history answers it."""
-        special = trace.session_id in self.prospects.needs or trace.session_id in self.prospects.at_risk
+        special = trace.session_id in self.assessment.needs or trace.session_id in self.assessment.at_risk
         # Kitaru's history cannot tell which agent made a call.
         calls = {(call.agent, call.key) for call in trace.tool_calls}
         special |= len(calls) > len({key for _, key in calls})
-        return bool(again or special or trace.imported or self.answering.rules or self.answering.unordered)
+        return bool(again or special or trace.imported or self.answer_rules.rules or self.answer_rules.unordered)
 
     def for_session(self, trace: Trace, recording: Recording | None, missed: Sequence[ToolCall]) -> Dispatch:
-        needs, brief = trace.session_id in self.prospects.needs, self._brief([trace], each_call=True)
+        needs, brief = trace.session_id in self.assessment.needs, self._brief([trace], each_call=True)
         if recording:
-            rules: JsonValue = {tool: rule.model_dump() for tool, rule in self.answering.rules.items()}
+            rules: JsonValue = {tool: rule.model_dump() for tool, rule in self.answer_rules.rules.items()}
             brief |= {
                 "opening": recording.opening,
                 "calls": script_of(recording.calls),
                 "rules": rules,
             }
-            if any(rule.near for rule in self.answering.rules.values()):
+            if any(rule.near for rule in self.answer_rules.rules.values()):
                 brief["version"] = _WITH_NEAR
         static = (
-            recording and not needs and static_cases(self.answering, recording.calls, missed, imported=trace.imported)
+            recording
+            and not needs
+            and static_cases(self.answer_rules, recording.calls, missed, imported=trace.imported)
         )
         extended = self.framework in EXTENDED_FRAMEWORKS
         return Dispatch(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tracegrad_pipeline.model.options import SHARE_RULES, FailOn, Options
 from tracegrad_pipeline.model.verdict import Measure, VerificationResult
 from tracegrad_pipeline.rules.outcomes import SessionOutcome
-from tracegrad_pipeline.rules.scoring import exceeds, find_measure
+from tracegrad_pipeline.rules.scores import exceeds, find_measure
 
 _REGRESSION_RULES = ("regressions", "steady-regressions")
 
@@ -52,8 +52,8 @@ def _verdict(rule: FailOn, result: VerificationResult) -> str | None:
 def tripped_rules(rules: Sequence[FailOn], result: VerificationResult) -> list[str]:
     # With nothing compared, the verification has failed already.
     compared = result.paired.count or result.regressed_sessions
-    judged = [rule for rule in rules if compared or rule.kind == "incomparable"]
-    return [f"{rule.text}: {found}" for rule in judged if (found := _verdict(rule, result))]
+    comparisons = [rule for rule in rules if compared or rule.kind == "incomparable"]
+    return [f"{rule.text}: {found}" for rule in comparisons if (found := _verdict(rule, result))]
 
 
 def blind_rules(rules: Sequence[FailOn], result: VerificationResult) -> list[str]:
@@ -86,7 +86,7 @@ def sure_to_trip(options: Options, settled: Sequence[SessionOutcome], total: int
         if rule.kind in _REGRESSION_RULES and compared and not (undecided and rule.kind == "steady-regressions"):
             amount = sum(regressed(each, rule) for each in compared)
         elif rule.kind == "incomparable" and not (options.retry or options.confirm or options.repeat > 1):
-            amount = sum(not each.standing.comparable for each in settled) / total
+            amount = sum(not each.state.comparable for each in settled) / total
         elif rule.kind == "pass-rate-drop" and not rule.measure and not undecided:
             flips = [each.shown.outcome for each in compared if each.shown.deciding and each.shown.deciding.flipped]
             amount = (flips.count("regressed") - flips.count("improved") - (total - len(settled))) / total

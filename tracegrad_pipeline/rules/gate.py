@@ -65,8 +65,8 @@ def _live_tool(history: History, opener: VerificationSummary | Receipt) -> Findi
     passes = [each.attempted_at for each in history.verifications if each.opens_gate]
     for each in history.verifications:
         if moment := each.reached_a_tool_at:
-            mended = any(began and began > moment for began in (*passes, opener.attempted_at))
-            if each.attempted_at == opener.attempted_at or not mended:
+            fixed = any(began and began > moment for began in (*passes, opener.attempted_at))
+            if each.attempted_at == opener.attempted_at or not fixed:
                 return finding("gate_live_tool", run=each.run_id)
     return None
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from tracegrad_pipeline.model.trial import Side
 from tracegrad_pipeline.model.verdict import Move, ScorePair, Steadiness
 
-# A session that is half noise survives these six draws once in 64 times, and most noise is gone after two.
+# A session that is half noise survives these six replays once in 64 times, and most noise is gone after two.
 CONFIRMING: tuple[Side, ...] = ("baseline", "candidate") * 3
-_SPARE_DRAWS = 1
+_SPARE_REPLAYS = 1
 
 
 def explains(control: ScorePair, repeats: Sequence[ScorePair]) -> bool:
@@ -49,17 +49,17 @@ def steadiness(repeats: Sequence[ScorePair | None], controls: Sequence[ScorePair
 @dataclass(frozen=True)
 class Confirmation:
     used: dict[Side, int]
-    """How many of each side's further draws it has read."""
+    """How many of each side's further replays it has read."""
     wanted: Side | None
-    """The side of the draw that it needs next."""
+    """The side of the replay that it needs next."""
     held: bool
     refuted: bool = False
 
 
 def confirm(agrees: dict[Side, Sequence[bool | None]]) -> Confirmation:
-    """Read further draws in turn, until one speaks against the move. None is a draw that says nothing."""
+    """Read further replays in turn, until one speaks against the move. None is a replay that says nothing."""
     used: dict[Side, int] = {"candidate": 0, "baseline": 0}
-    spare = _SPARE_DRAWS
+    spare = _SPARE_REPLAYS
     for side in CONFIRMING:
         agreed = None
         while agreed is None:

@@ -1,4 +1,4 @@
-"""One session's standing, read as exactly one outcome."""
+"""One session's state, read as exactly one outcome."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,17 +8,17 @@ from tracegrad_pipeline.model.trial import Note, Side
 from tracegrad_pipeline.model.verdict import NOT_REPLAYED, DivergenceKind, Outcome, ScorePair, Steadiness
 from tracegrad_pipeline.rules import noise
 from tracegrad_pipeline.rules.comparability import Obstacle
-from tracegrad_pipeline.rules.scoring import score_pair, unranked_label
-from tracegrad_pipeline.rules.standing import Draw, Scores, Standing
-from tracegrad_pipeline.rules.tools.answers import Answer
+from tracegrad_pipeline.rules.scores import score_pair, unranked_label
+from tracegrad_pipeline.rules.session_state import Scores, SessionState, SettledReplay
+from tracegrad_pipeline.rules.tools.answers import ExpectedAnswer
 from tracegrad_pipeline.text import listing, one_line
 
 
 @dataclass(frozen=True)
-class Judged:
+class ComparedReplay:
     """One replay set against the baseline."""
 
-    draw: Draw | None
+    settled_replay: SettledReplay | None
     outcome: Outcome
     kind: DivergenceKind | None = None
     detail: str | None = None
@@ -28,40 +28,49 @@ class Judged:
 
 @dataclass(frozen=True)
 class SessionOutcome:
-    standing: Standing
-    shown: Judged
-    repeats: Sequence[Judged] = ()
+    state: SessionState
+    shown: ComparedReplay
+    repeats: Sequence[ComparedReplay] = ()
     """Every replay of the candidate that was read, the shown one included."""
-    controls: Sequence[Judged] = ()
+    controls: Sequence[ComparedReplay] = ()
     steadiness: Steadiness | None = None
     wanted: Side | None = None
     """The side of the replay that would take its confirmation further."""
 
     @property
-    def assisted(self) -> list[tuple[Side, Answer]]:
+    def assisted(self) -> list[tuple[Side, ExpectedAnswer]]:
         """The calls that a tool rule answered, in the first replay that the outcome rests on which has any."""
         if self.shown.outcome in ("diverged", "failed") and self.shown.kind != "NOT_SCORED":
             return []
         counted = [each for each in self.repeats if each.deciding or not self.shown.deciding]
-        draws: list[tuple[Side, Draw | None]] = [("candidate", each.draw) for each in [self.shown, *counted]]
-        draws.insert(1, ("baseline", self.standing.reference))
-        return next(([(side, each) for each in draw.assisted] for side, draw in draws if draw and draw.assisted), [])
+        settled_replays: list[tuple[Side, SettledReplay | None]] = [
+            ("candidate", each.settled_replay) for each in [self.shown, *counted]
+        ]
+        settled_replays.insert(1, ("baseline", self.state.reference))
+        return next(
+            (
+                [(side, each) for each in settled_replay.assisted]
+                for side, settled_replay in settled_replays
+                if settled_replay and settled_replay.assisted
+            ),
+            [],
+        )
 
 
-def _blocked(draw: Draw | None, found: Obstacle, prefix: str = "") -> Judged:
-    return Judged(draw, "diverged" if found.kind else "failed", found.kind, prefix + found.detail)
+def _blocked(settled_replay: SettledReplay | None, found: Obstacle, prefix: str = "") -> ComparedReplay:
+    return ComparedReplay(settled_replay, "diverged" if found.kind else "failed", found.kind, prefix + found.detail)
 
 
-def _hindrance(draw: Draw) -> Obstacle | None:
-    if draw.unscored:
-        cancelled = "cancelled before it was scored" if draw.replay.status == "canceled" else None
-        silent = f"{listing(each.label for each in draw.unscored)} gave no score"
-        if "already links a result session" in (draw.replay.error or ""):
+def _hindrance(settled_replay: SettledReplay) -> Obstacle | None:
+    if settled_replay.unscored:
+        cancelled = "cancelled before it was scored" if settled_replay.replay.status == "canceled" else None
+        silent = f"{listing(each.label for each in settled_replay.unscored)} gave no score"
+        if "already links a result session" in (settled_replay.replay.error or ""):
             return Obstacle(
                 None, "the command ran the agent a second time, and failed; a retry scores its first answer"
             )
-        return Obstacle(None, draw.replay.error or cancelled or silent)
-    return draw.obstacle
+        return Obstacle(None, settled_replay.replay.error or cancelled or silent)
+    return settled_replay.obstacle
 
 
 class Scorer:
@@ -81,49 +90,55 @@ class Scorer:
                 return f"{measure} gave the {side} '{one_line(label, 60)}', which its `order` does not list"
         return f"{measure} gave no score or verdict on both sides; list its values under `order`"
 
-    def _judged(self, draw: Draw, before: Scores) -> Judged:
-        if found := _hindrance(draw):
-            return _blocked(draw, found)
+    def _compared(self, settled_replay: SettledReplay, before: Scores) -> ComparedReplay:
+        if found := _hindrance(settled_replay):
+            return _blocked(settled_replay, found)
         pairs = {
-            name: score_pair(before[name], draw.scores[name], reading)
+            name: score_pair(before[name], settled_replay.scores[name], reading)
             for name, reading in self._readings.items()
-            if name in before and name in draw.scores
+            if name in before and name in settled_replay.scores
         }
         deciding = pairs.get(self._deciding or "")
         if deciding is None or deciding.change is None:
-            return Judged(draw, "diverged", "NOT_SCORED", self._why_unscored(before, draw.scores))
-        return Judged(draw, deciding.change, pairs=pairs, deciding=deciding)
+            return ComparedReplay(
+                settled_replay, "diverged", "NOT_SCORED", self._why_unscored(before, settled_replay.scores)
+            )
+        return ComparedReplay(settled_replay, deciding.change, pairs=pairs, deciding=deciding)
 
-    def _without_a_pair(self, standing: Standing) -> Judged | None:
-        first, reference = standing.candidate.first, standing.reference
+    def _without_a_pair(self, state: SessionState) -> ComparedReplay | None:
+        first, reference = state.candidate.first, state.reference
         if first is None:
-            cancelled = "cancelled, or expired before it started" if standing.candidate.replays else NOT_REPLAYED
-            return _blocked(None, standing.excluded or Obstacle(None, cancelled))
-        if standing.baseline_is_replayed and first.comparable:
+            cancelled = "cancelled, or expired before it started" if state.candidate.replays else NOT_REPLAYED
+            return _blocked(None, state.excluded or Obstacle(None, cancelled))
+        if state.baseline_is_replayed and first.comparable:
             found = _hindrance(reference) if reference else Obstacle(None, NOT_REPLAYED)
             return _blocked(first, found, "under the baseline: ") if found else None
         return None
 
-    def read(self, standing: Standing) -> SessionOutcome:
-        first, asked = standing.candidate.first, self._asked
-        if (blocked := self._without_a_pair(standing)) or first is None:
-            return SessionOutcome(standing, blocked or Judged(None, "failed"))
-        before, position = standing.reference_scores, standing.candidate.draws.index(first)
+    def read(self, state: SessionState) -> SessionOutcome:
+        first, asked = state.candidate.first, self._asked
+        if (blocked := self._without_a_pair(state)) or first is None:
+            return SessionOutcome(state, blocked or ComparedReplay(None, "failed"))
+        before, position = state.reference_scores, state.candidate.settled_replays.index(first)
         kept = max(asked.repeat, position + 1)
-        draws = [draw for at, draw in enumerate(standing.candidate.draws) if at < kept or not draw.outdated]
-        judged = [self._judged(draw, before) for draw in draws]
-        shown, repeats = judged[position], judged[:kept]
+        settled_replays = [
+            settled_replay
+            for at, settled_replay in enumerate(state.candidate.settled_replays)
+            if at < kept or not settled_replay.outdated
+        ]
+        comparisons = [self._compared(settled_replay, before) for settled_replay in settled_replays]
+        shown, repeats = comparisons[position], comparisons[:kept]
         if asked.repeat == 1 and not asked.control and not asked.confirm:
-            return SessionOutcome(standing, shown, repeats)
-        controls = [self._judged(draw, before) for draw in standing.controls]
-        if asked.confirm and all(draw.crashed for draw in draws):
-            return _confirm_crash(standing, judged, controls)
-        outcome = SessionOutcome(standing, shown, repeats, controls[: asked.control])
+            return SessionOutcome(state, shown, repeats)
+        controls = [self._compared(settled_replay, before) for settled_replay in state.controls]
+        if asked.confirm and all(settled_replay.crashed for settled_replay in settled_replays):
+            return _confirm_crash(state, comparisons, controls)
+        outcome = SessionOutcome(state, shown, repeats, controls[: asked.control])
         # Replays that were retried are no repeats, and say nothing of how steady the session is.
         pairs = [each.deciding for index, each in enumerate(repeats) if each.deciding or index < asked.repeat > 1]
         checks = [each.deciding for each in outcome.controls]
         if asked.confirm and shown.deciding and shown.outcome != "unchanged":
-            return _confirm_move(outcome, shown.deciding, judged, position, controls, asked.repeat)
+            return _confirm_move(outcome, shown.deciding, comparisons, position, controls, asked.repeat)
         pairs += [None] * (asked.repeat - len(pairs))
         # A rule's answer may have made the move, and only the baseline under the same rules can show that it did not.
         return _with_steadiness(outcome, pairs, checks or [None] * bool(asked.control or outcome.assisted))
@@ -141,18 +156,18 @@ def _with_steadiness(
 def _confirm_move(
     outcome: SessionOutcome,
     moved: ScorePair,
-    judged: Sequence[Judged],
+    comparisons: Sequence[ComparedReplay],
     position: int,
-    controls: Sequence[Judged],
+    controls: Sequence[ComparedReplay],
     asked_repeats: int,
 ) -> SessionOutcome:
     found = noise.confirm(
         {
-            "candidate": [each.deciding and each.outcome == moved.change for each in judged[position + 1 :]],
+            "candidate": [each.deciding and each.outcome == moved.change for each in comparisons[position + 1 :]],
             "baseline": [each.deciding and not noise.explains(each.deciding, [moved]) for each in controls],
         }
     )
-    repeats = judged[: max(len(outcome.repeats), position + 1 + found.used["candidate"])]
+    repeats = comparisons[: max(len(outcome.repeats), position + 1 + found.used["candidate"])]
     controls = controls[: max(len(outcome.controls), found.used["baseline"])]
     pairs, checks = ([each.deciding for each in side if each.deciding] for side in (repeats, controls))
     outcome = replace(outcome, repeats=repeats, controls=controls, wanted=found.wanted)
@@ -162,23 +177,33 @@ def _confirm_move(
     return replace(read, steadiness="flaky") if is_noise else read
 
 
-def _confirm_crash(standing: Standing, judged: Sequence[Judged], controls: Sequence[Judged]) -> SessionOutcome:
+def _confirm_crash(
+    state: SessionState, comparisons: Sequence[ComparedReplay], controls: Sequence[ComparedReplay]
+) -> SessionOutcome:
     """A crash that repeats under the candidate alone is a regression."""
-    errors = {each.detail for each in judged}
+    errors = {each.detail for each in comparisons}
 
-    def agrees(control: Judged) -> bool | None:
+    def agrees(control: ComparedReplay) -> bool | None:
         """Another error than the candidate's may be an outage, which says nothing."""
-        return True if control.draw and control.draw.comparable else False if control.detail in errors else None
+        return (
+            True
+            if control.settled_replay and control.settled_replay.comparable
+            else False
+            if control.detail in errors
+            else None
+        )
 
     found = noise.confirm(
         {
-            "candidate": [True] * (len(judged) - 1),
+            "candidate": [True] * (len(comparisons) - 1),
             "baseline": list(map(agrees, controls)),
         }
     )
-    shown, controls = judged[-1], controls[: found.used["baseline"]]
+    shown, controls = comparisons[-1], controls[: found.used["baseline"]]
     if found.held:
-        shown = Judged(shown.draw, "regressed", detail=f"crashes under the candidate alone: {shown.detail}")
+        shown = ComparedReplay(
+            shown.settled_replay, "regressed", detail=f"crashes under the candidate alone: {shown.detail}"
+        )
     broken = not found.held and not found.wanted and not any(each.deciding for each in controls)
     steadiness: Steadiness | None = "steady" if found.held else "broken_by_replay" if broken else None
-    return SessionOutcome(standing, shown, judged, controls, steadiness, found.wanted)
+    return SessionOutcome(state, shown, comparisons, controls, steadiness, found.wanted)

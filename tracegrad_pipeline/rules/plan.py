@@ -1,4 +1,4 @@
-"""What to buy next: a pure function of the trials so far and the options."""
+"""What to run next: a pure function of the trials so far and the options."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from tracegrad_pipeline.model.options import Options
 from tracegrad_pipeline.model.trial import Replay, Side
 from tracegrad_pipeline.rules.noise import CONFIRMING
 from tracegrad_pipeline.rules.outcomes import SessionOutcome
-from tracegrad_pipeline.rules.standing import Draw, Line, Standing
+from tracegrad_pipeline.rules.session_state import ReplayHistory, SessionState, SettledReplay
 
 # A session that has failed this often will fail again, and a retry in a project's settings must not pay for ever.
-MAX_FAILED_DRAWS = 4
+MAX_FAILED_REPLAYS = 4
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Plan:
     """Sessions that are paid for and lack a score."""
     first_pass: bool = False
     whole_pass: bool = False
-    """If the replays are of every session, one experiment run may buy them."""
+    """If the replays are of every session, one experiment run may run them."""
 
 
 @dataclass(frozen=True)
@@ -36,76 +36,84 @@ class Policy:
     stopped: bool = False
     """An earlier request was stopped for good, so its first pass is taken up again only by a retry."""
     resuming: bool = False
-    """An earlier request was stopped for now, so what it cancelled is bought."""
+    """An earlier request was stopped for now, so what it cancelled is run again."""
     is_ours: Callable[[Replay], bool] = lambda replay: False
-    """Whether this request has ordered the replay, which it then never tries to mend."""
-    mendable: Callable[[Side, Draw], bool] = lambda side, draw: False
-    outcome: Callable[[Standing], SessionOutcome] | None = None
+    """Whether this request has ordered the replay, which it then never tries to fix."""
+    fixable: Callable[[Side, SettledReplay], bool] = lambda side, settled_replay: False
+    outcome: Callable[[SessionState], SessionOutcome] | None = None
     """Needed only to confirm."""
     tried_to_score: Callable[[Sequence[str]], bool] = lambda sessions: False
 
 
-def _sides(standing: Standing) -> tuple[Side, ...]:
-    return ("baseline", "candidate") if standing.baseline_is_replayed else ("candidate",)
+def _sides(state: SessionState) -> tuple[Side, ...]:
+    return ("baseline", "candidate") if state.baseline_is_replayed else ("candidate",)
 
 
-def _lacks_a_first(line: Line, side: Side, policy: Policy) -> bool:
+def _lacks_a_first(line: ReplayHistory, side: Side, policy: Policy) -> bool:
     if line.in_flight:
         return False
-    if policy.resuming and all(draw.replay.refused and not policy.is_ours(draw.replay) for draw in line.draws):
+    if policy.resuming and all(
+        settled_replay.replay.refused and not policy.is_ours(settled_replay.replay)
+        for settled_replay in line.settled_replays
+    ):
         return True
     # Whoever cancelled a replay of the baseline did not cancel this run.
-    return not line.replays if side == "candidate" else not line.draws
+    return not line.replays if side == "candidate" else not line.settled_replays
 
 
-def first_pass(standings: Sequence[Standing], policy: Policy) -> list[Order]:
+def first_pass(states: Sequence[SessionState], policy: Policy) -> list[Order]:
     if policy.stopped and not policy.options.retry:
         return []
     return [
         Order(side, each.recording.session_id)
-        for each in standings
+        for each in states
         if not each.excluded
         for side in _sides(each)
         if _lacks_a_first(each.line(side), side, policy)
     ]
 
 
-def _unscored(standing: Standing, *, again: bool) -> Iterator[str]:
-    for line in (standing.candidate, standing.baseline):
-        for draw in line.draws:
-            never_asked = any(not evaluator.among(draw.replay.scorings) for evaluator in draw.unscored)
-            if draw.unscored and (never_asked or again) and draw.replay.result_id:
-                yield draw.replay.result_id
-    first = standing.candidate.first
-    if standing.recording_unscored and first and first.obstacle is None:
-        yield standing.recording.session_id
+def _unscored(state: SessionState, *, again: bool) -> Iterator[str]:
+    for line in (state.candidate, state.baseline):
+        for settled_replay in line.settled_replays:
+            never_asked = any(
+                not evaluator.among(settled_replay.replay.scorings) for evaluator in settled_replay.unscored
+            )
+            if settled_replay.unscored and (never_asked or again) and settled_replay.replay.result_id:
+                yield settled_replay.replay.result_id
+    first = state.candidate.first
+    if state.recording_unscored and first and first.obstacle is None:
+        yield state.recording.session_id
 
 
-def unscored(standings: Sequence[Standing], *, again: bool) -> list[str]:
+def unscored(states: Sequence[SessionState], *, again: bool) -> list[str]:
     """An evaluator that was asked and failed is asked only `again`, as by a retry."""
-    return [session for each in standings if not each.excluded for session in _unscored(each, again=again)]
+    return [session for each in states if not each.excluded for session in _unscored(each, again=again)]
 
 
-def scoring(standings: Sequence[Standing], policy: Policy) -> list[str]:
-    sessions = unscored(standings, again=policy.options.retry or policy.resuming)
+def scoring(states: Sequence[SessionState], policy: Policy) -> list[str]:
+    sessions = unscored(states, again=policy.options.retry or policy.resuming)
     return [] if policy.tried_to_score(sessions) else sessions
 
 
-def worth_retrying(line: Line, side: Side, policy: Policy) -> bool:
+def worth_retrying(line: ReplayHistory, side: Side, policy: Policy) -> bool:
     last = line.first
     if line.in_flight or not line.replays or (last and last.obstacle is None):
         return False
-    if sum(not (draw.replay.refused or draw.outdated) for draw in line.draws) >= MAX_FAILED_DRAWS:
+    if (
+        sum(not (settled_replay.replay.refused or settled_replay.outdated) for settled_replay in line.settled_replays)
+        >= MAX_FAILED_REPLAYS
+    ):
         return False
-    return last is None or last.crashed or last.replay.refused or policy.mendable(side, last)
+    return last is None or last.crashed or last.replay.refused or policy.fixable(side, last)
 
 
-def retries(standings: Sequence[Standing], policy: Policy) -> list[Order]:
-    """A rerun starts the candidate afresh, and so mends the baseline's side as well."""
+def retries(states: Sequence[SessionState], policy: Policy) -> list[Order]:
+    """A rerun starts the candidate afresh, and so fixes the baseline's side as well."""
     options = policy.options
     return [
         Order(side, each.recording.session_id)
-        for each in standings
+        for each in states
         if not each.excluded
         for side in _sides(each)
         if options.retry or (options.rerun and side == "baseline")
@@ -114,77 +122,77 @@ def retries(standings: Sequence[Standing], policy: Policy) -> list[Order]:
     ]
 
 
-def _repeats_missing(standing: Standing, options: Options) -> int:
-    line = standing.candidate
-    return 0 if standing.excluded else max(0, options.repeat - max(1, len(line.draws) + line.in_flight))
+def _repeats_missing(state: SessionState, options: Options) -> int:
+    line = state.candidate
+    return 0 if state.excluded else max(0, options.repeat - max(1, len(line.settled_replays) + line.in_flight))
 
 
-def _control_missing(standing: Standing, options: Options) -> bool:
-    has_one = standing.controls or standing.baseline.in_flight > (
-        standing.baseline_is_replayed and not standing.reference
-    )
-    return options.control and not standing.excluded and not has_one
+def _control_missing(state: SessionState, options: Options) -> bool:
+    has_one = state.controls or state.baseline.in_flight > (state.baseline_is_replayed and not state.reference)
+    return options.control and not state.excluded and not has_one
 
 
-def confirming(standings: Sequence[Standing], policy: Policy) -> list[Order]:
+def confirming(states: Sequence[SessionState], policy: Policy) -> list[Order]:
     read = policy.outcome
     if not policy.options.confirm or read is None:
         return []
     idle = (
-        each for each in standings if each.candidate.draws and not (each.candidate.in_flight or each.baseline.in_flight)
+        each
+        for each in states
+        if each.candidate.settled_replays and not (each.candidate.in_flight or each.baseline.in_flight)
     )
     return [Order(side, each.recording.session_id) for each in idle if not each.excluded if (side := read(each).wanted)]
 
 
-def hopeless(standings: Sequence[Standing], needed: int) -> bool:
+def hopeless(states: Sequence[SessionState], needed: int) -> bool:
     """Too little can be compared for repeats, a control or a confirmation to be worth paying for."""
-    return sum(each.comparable for each in standings) < needed
+    return sum(each.comparable for each in states) < needed
 
 
-def plan(standings: Sequence[Standing], policy: Policy) -> Plan:
-    """The next step. With nothing in it and nothing in flight, the buying is done."""
+def plan(states: Sequence[SessionState], policy: Policy) -> Plan:
+    """The next step. With nothing in it and nothing in flight, the spending is done."""
     options = policy.options
-    waiting = [each for each in standings if each.candidate.in_flight or each.baseline.in_flight]
-    first = first_pass(standings, policy)
-    if first or any(not each.line(side).draws for each in waiting for side in _sides(each)):
+    waiting = [each for each in states if each.candidate.in_flight or each.baseline.in_flight]
+    first = first_pass(states, policy)
+    if first or any(not each.line(side).settled_replays for each in waiting for side in _sides(each)):
         # Only a confirmed session can trip a rule, so failing fast cannot wait for the whole pass.
-        early = confirming(standings, policy) if options.fail_fast else []
+        early = confirming(states, policy) if options.fail_fast else []
         return Plan([*early, *first], first_pass=True, whole_pass=not options.fail_fast)
     if not waiting:
-        if lacking := [] if policy.stopped and not options.retry else scoring(standings, policy):
+        if lacking := [] if policy.stopped and not options.retry else scoring(states, policy):
             return Plan(scores=lacking)
-        if again := retries(standings, policy):
+        if again := retries(states, policy):
             return Plan(again)
-    if policy.stopped or hopeless(standings, policy.needed):
+    if policy.stopped or hopeless(states, policy.needed):
         return Plan()
-    repeats = [Order("candidate", each.recording.session_id) for each in standings if _repeats_missing(each, options)]
-    control = [Order("baseline", each.recording.session_id) for each in standings if _control_missing(each, options)]
+    repeats = [Order("candidate", each.recording.session_id) for each in states if _repeats_missing(each, options)]
+    control = [Order("baseline", each.recording.session_id) for each in states if _control_missing(each, options)]
     if repeats or control:
         # One pass at a time, so that a doomed one costs no more and none queues into Kitaru's start limit.
         return Plan() if waiting else Plan(repeats or control, whole_pass=True)
-    return Plan(confirming(standings, policy))
+    return Plan(confirming(states, policy))
 
 
-def forecast(standings: Sequence[Standing], policy: Policy) -> list[tuple[Order, float]]:
+def forecast(states: Sequence[SessionState], policy: Policy) -> list[tuple[Order, float]]:
     """Every replay that the plan is expected to ask for, each with how many times."""
     options = policy.options
-    first = first_pass(standings, policy)
-    orders = [(order, 1.0) for order in [*first, *retries(standings, policy)]]
+    first = first_pass(states, policy)
+    orders = [(order, 1.0) for order in [*first, *retries(states, policy)]]
     if not orders and (
         policy.stopped
         or (
-            hopeless(standings, policy.needed)
-            and not any(each.candidate.in_flight or each.recording_unscored for each in standings)
+            hopeless(states, policy.needed)
+            and not any(each.candidate.in_flight or each.recording_unscored for each in states)
         )
     ):
         return []
-    for each in (standing for standing in standings if not standing.excluded):
+    for each in (state for state in states if not state.excluded):
         session = each.recording.session_id
         orders += [(Order("candidate", session), 1.0)] * _repeats_missing(each, options)
         orders += [(Order("baseline", session), 1.0)] * _control_missing(each, options)
-        if options.confirm and not each.candidate.draws:
+        if options.confirm and not each.candidate.settled_replays:
             # Nobody knows yet which sessions will move. Half a pass is what a noisy cohort needs.
             orders += [(Order("candidate", session), 0.25), (Order("baseline", session), 0.25)]
-    for order in confirming(standings, policy):
+    for order in confirming(states, policy):
         orders += [(Order(side, order.session), 1.0) for side in CONFIRMING]
     return orders

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from tracegrad_pipeline.model.assessment import CohortAssessment
 from tracegrad_pipeline.model.catalog import Target
 from tracegrad_pipeline.model.finding import Finding, finding
+from tracegrad_pipeline.model.messages import word
 from tracegrad_pipeline.model.options import Options, Reading
-from tracegrad_pipeline.model.prospects import Prospects
 from tracegrad_pipeline.model.run import Run
 from tracegrad_pipeline.model.session import Evaluation, Usage
 from tracegrad_pipeline.model.trial import Evidence, Figures, Note
@@ -25,14 +26,13 @@ from tracegrad_pipeline.model.verdict import (
     Steadiness,
     VerificationResult,
 )
-from tracegrad_pipeline.model.wording import word
-from tracegrad_pipeline.rules import cost, rows
+from tracegrad_pipeline.rules import cost, report_rows
 from tracegrad_pipeline.rules.cohort import needed_sessions
 from tracegrad_pipeline.rules.noise import CONFIRMING
 from tracegrad_pipeline.rules.outcomes import Scorer, SessionOutcome
 from tracegrad_pipeline.rules.plan import Order, Policy, retries
-from tracegrad_pipeline.rules.scoring import mean, paired
-from tracegrad_pipeline.rules.standing import Judge, Standing
+from tracegrad_pipeline.rules.scores import mean, paired
+from tracegrad_pipeline.rules.session_state import ReplayChecker, SessionState
 
 _COMPARED = ("improved", "regressed", "unchanged")
 
@@ -46,7 +46,7 @@ class Verdict:
     excerpts: Excerpts
 
 
-def stop_in_force(evidence: Evidence, standings: Sequence[Standing]) -> Finding | None:
+def stop_in_force(evidence: Evidence, states: Sequence[SessionState]) -> Finding | None:
     """Why the first pass was left unfinished. A cancellation that came too late to leave it so counts for nothing."""
     attempt = evidence.candidate.attempt
     if attempt is None:
@@ -60,11 +60,17 @@ def stop_in_force(evidence: Evidence, standings: Sequence[Standing]) -> Finding 
         else None
     )
 
-    def unfinished(standing: Standing) -> bool:
-        lines = [standing.candidate, standing.baseline] if standing.baseline_is_replayed else [standing.candidate]
-        return any(all(draw.replay.status == "canceled" and draw.unscored for draw in line.draws) for line in lines)
+    def unfinished(state: SessionState) -> bool:
+        lines = [state.candidate, state.baseline] if state.baseline_is_replayed else [state.candidate]
+        return any(
+            all(
+                settled_replay.replay.status == "canceled" and settled_replay.unscored
+                for settled_replay in line.settled_replays
+            )
+            for line in lines
+        )
 
-    wanted = [each for each in standings if not each.excluded]
+    wanted = [each for each in states if not each.excluded]
     if stop is None:
         unread = any(not each.candidate.replays or each.candidate.in_flight for each in wanted)
         return finding("unfinished") if unread else None
@@ -72,12 +78,14 @@ def stop_in_force(evidence: Evidence, standings: Sequence[Standing]) -> Finding 
 
 
 def _shortfall(outcomes: Sequence[SessionOutcome], needed: int, *, scored: bool) -> Finding | None:
-    if not scored and any(each.standing.comparable for each in outcomes):
+    if not scored and any(each.state.comparable for each in outcomes):
         return finding("no_evaluator")
     compared = sum(each.shown.outcome in _COMPARED for each in outcomes)
     if compared >= needed:
         return None
-    refused = [each.shown.detail for each in outcomes if each.shown.draw and each.shown.draw.replay.refused]
+    refused = [
+        each.shown.detail for each in outcomes if each.shown.settled_replay and each.shown.settled_replay.replay.refused
+    ]
     if refused and compared + len(refused) >= needed:
         return finding("adapter_refused", quote=refused[0] or "")
     return finding("too_few", compared=compared, total=len(outcomes), needed=needed, fix={"rerun": True})
@@ -95,14 +103,14 @@ def _figures(scores: Sequence[Evaluation]) -> Figures:
 def _headline(
     evidence: Evidence, outcomes: Sequence[SessionOutcome], measure: str, run_id: str | None
 ) -> tuple[Figures, Figures]:
-    draws = [each.shown.draw for each in outcomes if each.shown.draw]
-    after = [draw.scores[measure] for draw in draws if measure in draw.scores]
-    before = [scores[measure] for each in outcomes if measure in (scores := each.standing.reference_scores)]
-    one_run = run_id and all(draw.replay.run_id == run_id for draw in draws)
+    settled_replays = [each.shown.settled_replay for each in outcomes if each.shown.settled_replay]
+    after = [settled_replay.scores[measure] for settled_replay in settled_replays if measure in settled_replay.scores]
+    before = [scores[measure] for each in outcomes if measure in (scores := each.state.reference_scores)]
+    one_run = run_id and all(settled_replay.replay.run_id == run_id for settled_replay in settled_replays)
     groups = [
         (group.baseline, group.candidate)
         for group in evidence.aggregates
-        if one_run and not outcomes[0].standing.baseline_is_replayed
+        if one_run and not outcomes[0].state.baseline_is_replayed
         if any((group.evaluator_version_id, group.name) == (each.evaluator_version_id, each.name) for each in after[:1])
         # Kitaru keeps a group for each data type, and knows nothing of scores that were given afterwards.
         if group.candidate.count == len(after)
@@ -153,7 +161,7 @@ def _noise(asked: Note, outcomes: Sequence[SessionOutcome], sessions: Sequence[S
     if repeats <= 1 and not firsts and not asked.confirm:
         return None
     moves = Counter(each.outcome for each in firsts if each.deciding)
-    run_ids = {each.draw.replay.run_id for each in firsts if each.draw}
+    run_ids = {each.settled_replay.replay.run_id for each in firsts if each.settled_replay}
     control = ControlCounts(
         experiment_run_id=run_ids.pop() if len(run_ids) == 1 else None,
         compared=moves.total(),
@@ -183,20 +191,28 @@ def _notices(asked: Note, outcomes: Sequence[SessionOutcome], stop: Finding | No
     return [*found, *([stop.model_copy(update={"fix": {}})] if stop and found else [])]
 
 
-class Court:
+class VerdictBuilder:
     """A verdict is a pure function of two trials and the reading rules. This holds what else names the question."""
 
-    def __init__(self, run: Run, target: Target, options: Options, prospects: Prospects, judge: Judge) -> None:
-        self._run, self._target, self._options, self._prospects, self._judge = run, target, options, prospects, judge
+    def __init__(
+        self, run: Run, target: Target, options: Options, assessment: CohortAssessment, checker: ReplayChecker
+    ) -> None:
+        self._run, self._target, self._options, self._assessment, self._checker = (
+            run,
+            target,
+            options,
+            assessment,
+            checker,
+        )
 
     def _price(self, orders: Sequence[Order]) -> Price | None:
-        expected = cost.estimate(self._judge.baselines, [(order, 1.0) for order in orders], self._prospects)
+        expected = cost.estimate(self._checker.baselines, [(order, 1.0) for order in orders], self._assessment)
         return Price(replays=expected.replays, cost=expected.cost) if orders else None
 
     def verdict(
         self,
         evidence: Evidence,
-        standings: Sequence[Standing],
+        states: Sequence[SessionState],
         readings: Mapping[str, Reading],
         fingerprint: str,
         policy: Policy,
@@ -205,11 +221,11 @@ class Court:
         """`stop` is a live tool, or what left the first pass unfinished. `policy` is that of a retry."""
         run, target, attempt = self._run, self._target, evidence.candidate.attempt
         asked = attempt.note if attempt else Note()
-        standings = sorted(standings, key=lambda each: each.recording.number)
-        outcomes = list(map(Scorer(readings, asked).read, standings))
-        describer = rows.Describer(self._judge.expectations["candidate"], next(iter(readings), ""))
-        sessions = list(map(describer.row, outcomes))
-        needed = needed_sessions(self._prospects.concerned, self._options.min_comparable)
+        states = sorted(states, key=lambda each: each.recording.number)
+        outcomes = list(map(Scorer(readings, asked).read, states))
+        builder = report_rows.RowBuilder(self._checker.expectations["candidate"], next(iter(readings), ""))
+        sessions = list(map(builder.row, outcomes))
+        needed = needed_sessions(self._assessment.concerned, self._options.min_comparable)
         failure = stop or _shortfall(outcomes, needed, scored=bool(target.evaluators))
         notices = [] if failure else _notices(asked, outcomes, asked.stop and asked.stop.finding)
 
@@ -227,8 +243,8 @@ class Court:
         before, after = _headline(evidence, outcomes, deciding, first_run)
         noise = _noise(asked, outcomes, sessions) if readings else None
         priced = [row for row in sessions if row.scores or (not readings and row.kind == "NOT_SCORED")]
-        remedies = describer.remedies(outcomes)
-        mended = {Order("candidate", session) for remedy in remedies for session in remedy.sessions}
+        remedies = builder.remedies(outcomes)
+        fixed = {Order("candidate", session) for remedy in remedies for session in remedy.sessions}
         moved = [] if noise else having("improved") + having("regressed")
         result = VerificationResult(
             status="failed" if failure else "partial" if having("failed") else "completed",
@@ -254,14 +270,14 @@ class Court:
                 for row in sessions
                 if row.outcome == "failed"
             ],
-            earlier_failures=[failed for each in outcomes for failed in rows.earlier_failures(each)],
-            unseen_sessions=describer.unseen(outcomes),
+            earlier_failures=[failed for each in outcomes for failed in report_rows.earlier_failures(each)],
+            unseen_sessions=builder.unseen(outcomes),
             rule_helped_sessions=[row.session_id for row in sessions if row.rule_helped],
-            assisted_calls=[call for each in outcomes for call in rows.assisted_calls(each)],
-            borrowed_calls=sum(map(describer.borrowed_calls, outcomes)),
-            behaviour_changes=describer.behaviour_changes(outcomes, sessions),
+            assisted_calls=[call for each in outcomes for call in report_rows.assisted_calls(each)],
+            borrowed_calls=sum(map(builder.borrowed_calls, outcomes)),
+            behaviour_changes=builder.behaviour_changes(outcomes, sessions),
             remedies=remedies,
-            retry_price=self._price(list(mended | set(retries(standings, policy)))),
+            retry_price=self._price(list(fixed | set(retries(states, policy)))),
             confirm_price=self._price([Order(side, session) for session in moved for side in CONFIRMING]),
             measures=measures,
             noise=noise,
@@ -273,13 +289,11 @@ class Court:
             evaluator_version=evaluators[0].label if evaluators else None,
             candidate_model=run.model,
             candidate_agent_version_id=run.agent_version_id,
-            baseline_side="replays" if self._prospects.baseline_is_replayed else "recording",
+            baseline_side="replays" if self._assessment.baseline_is_replayed else "recording",
             baseline_prompt_hash=run.baseline_hash,
             candidate_prompt_hash=run.candidate_hash,
             verification_fingerprint=fingerprint,
             experiment_run_id=first_run,
         )
-        excerpts = Excerpts(
-            by_session={each.standing.recording.session_id: describer.excerpt(each) for each in outcomes}
-        )
+        excerpts = Excerpts(by_session={each.state.recording.session_id: builder.excerpt(each) for each in outcomes})
         return Verdict(result, failure, notices, sessions, excerpts)

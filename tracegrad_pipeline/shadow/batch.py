@@ -17,7 +17,7 @@ Grade = Literal["completed", "deterministic_failed", "execution_failed", "unrepl
 MARKABLE = ("completed", "deterministic_failed")
 
 
-class Answer(Record):
+class SampleAnswer(Record):
     summary: str
     confidence: float | None
 
@@ -44,11 +44,11 @@ class Prompt(Record):
     kept: list[Text] = []
 
 
-class Outcome(Record):
+class SampleResult(Record):
     grade: Grade
     reason: str | None = None
     result_session_id: str | None = None
-    answer: Answer | None = None
+    answer: SampleAnswer | None = None
     checks_passed: bool | None = None
     effort: Effort = Effort()
 
@@ -58,13 +58,13 @@ class Sample(Record):
     number: int
     label: Label
     question: str
-    recorded: Answer
+    recorded: SampleAnswer
     recorded_effort: Effort = Effort()
     prompt: Prompt | None
     started: bool = False
     withdrawn: list[str] = []
     """Its replays that were cancelled before any worker took them. They ran nothing, so they do not count."""
-    outcome: Outcome | None = None
+    outcome: SampleResult | None = None
 
 
 class Batch(StoredRecord):

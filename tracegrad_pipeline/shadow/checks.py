@@ -20,7 +20,7 @@ from tracegrad_pipeline.model.catalog import Evaluator
 from tracegrad_pipeline.model.session import Evaluation
 from tracegrad_pipeline.model.steps import EvaluatorCheck
 from tracegrad_pipeline.pointers import resolve
-from tracegrad_pipeline.shadow.rendering import SANDBOX
+from tracegrad_pipeline.shadow.templates import SANDBOX
 from tracegrad_pipeline.text import as_text, listing, one_line
 
 _NAMES = {"output", "text", "inputs", "labels", "vars", "steps", "run_id"}

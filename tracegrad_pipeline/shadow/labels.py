@@ -29,7 +29,7 @@ class Marks(Record):
         return self.runs.get(run_id or "") or self.sessions.get(run_id or "")
 
 
-class Execution(Record):
+class ProductionSession(Record):
     """A production session, as far as it is known without reading its nodes."""
 
     session: SessionRef

@@ -7,7 +7,7 @@ from tracegrad_pipeline.model.trial import Dispatch, Replay
 from tracegrad_pipeline.ports import Backend
 from tracegrad_pipeline.records import Record
 from tracegrad_pipeline.shadow.batch import Batch, Sample
-from tracegrad_pipeline.shadow.labels import Execution, Mark, Marks
+from tracegrad_pipeline.shadow.labels import Mark, Marks, ProductionSession
 
 
 class AgentTask(Record):
@@ -17,10 +17,10 @@ class AgentTask(Record):
 
 
 class ShadowBackend(Backend, Protocol):
-    def production(self, agent_id: str, session_name: str | None) -> Iterator[list[Execution]]:
+    def production(self, agent_id: str, session_name: str | None) -> Iterator[list[ProductionSession]]:
         """Pages of finished sessions, newest first, read only when asked for. Never a testing session."""
 
-    def executions(self, session_ids: Sequence[str]) -> list[Execution]: ...
+    def executions(self, session_ids: Sequence[str]) -> list[ProductionSession]: ...
 
     def production_marks(self) -> Marks: ...
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from tracegrad_pipeline.shadow.batch import Batch
-from tracegrad_pipeline.shadow.stopping import Stop, clear_stop, read_stop
+from tracegrad_pipeline.shadow.stop import Stop, clear_stop, read_stop
 from tracegrad_pipeline.shadow.storage import load_batch
 from tracegrad_pipeline.store.folder import Store
 

@@ -7,20 +7,20 @@ from functools import cached_property
 from tracegrad_pipeline.errors import InvalidInput
 from tracegrad_pipeline.model.change import Change, Edit, Text
 from tracegrad_pipeline.model.finding import finding
+from tracegrad_pipeline.model.messages import CAUSES, NeedsBaseline, word
 from tracegrad_pipeline.model.session import Recording, whole_prompt
 from tracegrad_pipeline.model.steps import Step
-from tracegrad_pipeline.model.wording import CAUSES, word
-from tracegrad_pipeline.rules.lineage import kept_strings
-from tracegrad_pipeline.rules.patterns import CannotFill
-from tracegrad_pipeline.rules.sending import Rewriter, distinct_prompts
+from tracegrad_pipeline.rules.prompts.lineage import kept_strings
+from tracegrad_pipeline.rules.prompts.patterns import CannotFill
+from tracegrad_pipeline.rules.prompts.rewrite import Rewriter, distinct_prompts
 from tracegrad_pipeline.shadow.batch import Prompt
-from tracegrad_pipeline.shadow.labels import Execution
-from tracegrad_pipeline.shadow.rendering import Unreplayable, compile_template, in_jinja, render, variables
+from tracegrad_pipeline.shadow.labels import ProductionSession
 from tracegrad_pipeline.shadow.request import ShadowRequest
+from tracegrad_pipeline.shadow.templates import Unreplayable, compile_template, in_jinja, render, variables
 from tracegrad_pipeline.sources.documents import differing_strings, is_structured, read_document
 from tracegrad_pipeline.text import listing, resemblance
 
-Sampled = tuple[Execution, Recording]
+Sampled = tuple[ProductionSession, Recording]
 
 # A template is an agent's if it shares this much more of its words with that agent's prompt than with any other.
 _CLEAR_LEAD = 0.15
@@ -51,10 +51,7 @@ class Prompter:
         self._kept = kept_strings((each.text for each in strings), self._edits or [], [])
         if candidate is not None and baseline is None:
             if is_structured(self._name):
-                raise InvalidInput(
-                    f"{self._name} holds more than a prompt. Name the git ref that has its earlier version with "
-                    "--base, or a copy of it with --prompt."
-                )
+                raise NeedsBaseline(finding("template_holds_more", file=self._name))
             if step_template is None and not any(execution.template for execution, _ in samples):
                 compile_template(candidate)
 
@@ -94,11 +91,8 @@ class Prompter:
         best = max(scores, key=scores.__getitem__)
         twins = {name for _, prompts in recorded for name, parts in prompts.items() if parts == prompts.get(best)}
         if any(scores[best] - score < _CLEAR_LEAD for name, score in scores.items() if name not in twins):
-            raise InvalidInput(
-                f"These sessions ran several agents ({listing(name or 'the first' for name in scores)}), and nothing "
-                "shows whose prompt the template is. Name today's version of it with --prompt or --base, which is "
-                "`baseline_template` in a request."
-            )
+            agents = listing(name or "the first" for name in scores)
+            raise NeedsBaseline(finding("template_of_several_agents", agents=agents))
         return twins
 
     def _replacing(self, recording: Recording, text: str) -> Prompt:
@@ -116,7 +110,7 @@ class Prompter:
         edits = [Edit(before=Text.plain(old), after=Text.plain(text)) for old in replaced]
         return self._edited(recording, edits, literal=True) or Prompt(role=self._role, text=text)
 
-    def _rerendered(self, execution: Execution, recording: Recording) -> Prompt:
+    def _rerendered(self, execution: ProductionSession, recording: Recording) -> Prompt:
         source = self._request.prompt_template or execution.template
         if source is None:
             raise Unreplayable("no template was given, and the session recorded none")
@@ -135,7 +129,7 @@ class Prompter:
             raise
         return self._replacing(recording, text)
 
-    def prompt_for(self, execution: Execution, recording: Recording) -> Prompt:
+    def prompt_for(self, execution: ProductionSession, recording: Recording) -> Prompt:
         if self._request.mode == "rendered":
             if self._role == "user" and not self._recorded(recording).strip():
                 raise Unreplayable("it recorded no user prompt")

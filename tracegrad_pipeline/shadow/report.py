@@ -6,7 +6,7 @@ from typing import Literal
 
 from tracegrad_pipeline.model.session import known_total
 from tracegrad_pipeline.records import Record
-from tracegrad_pipeline.shadow.batch import MARKABLE, Effort, Grade, Outcome, Sample
+from tracegrad_pipeline.shadow.batch import MARKABLE, Effort, Grade, Sample, SampleResult
 from tracegrad_pipeline.shadow.buckets import Bucket
 from tracegrad_pipeline.shadow.labels import VALUES, LabelSource, Mark, Marks, accuracy, label
 from tracegrad_pipeline.shadow.progress import Progress, State
@@ -93,7 +93,7 @@ def queue_url(dashboard_url: str, agent_id: str, queue_id: str) -> str:
 
 
 def _row(sample: Sample, marks: Marks) -> Row:
-    outcome = sample.outcome or Outcome(grade="unreplayable")
+    outcome = sample.outcome or SampleResult(grade="unreplayable")
     markable = outcome.grade in MARKABLE
     mark = marks.sessions.get(outcome.result_session_id or "") if markable else None
     graded = label(mark, check_failed=outcome.grade == "deterministic_failed")

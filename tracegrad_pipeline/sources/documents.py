@@ -40,7 +40,7 @@ def read_document(name: str, source: str) -> Document:
     try:
         return _READERS[PurePath(name).suffix.lower()](source)
     except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"{name} cannot be parsed ({error}). Mend it, and run the command again.") from error
+        raise InvalidInput(f"{name} cannot be parsed ({error}). Mend it, and try again.") from error
 
 
 def _more_than_strings(name: str, line: int) -> Refusal:

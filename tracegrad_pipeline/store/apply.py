@@ -11,11 +11,11 @@ from tracegrad_pipeline.errors import Refusal
 from tracegrad_pipeline.files import decode_text, read_bytes, read_text
 from tracegrad_pipeline.model.decision import Decision, Receipt, Snapshot
 from tracegrad_pipeline.model.finding import Finding, finding
+from tracegrad_pipeline.model.messages import word
 from tracegrad_pipeline.model.run import Run, require_a_change
 from tracegrad_pipeline.model.verdict import Verification
-from tracegrad_pipeline.model.wording import word
 from tracegrad_pipeline.rules.gate import gate, own_verification, summary
-from tracegrad_pipeline.rules.lineage import KEPT_APPLIES, undo_of
+from tracegrad_pipeline.rules.prompts.lineage import KEPT_APPLIES, undo_of
 from tracegrad_pipeline.store import optimiser, transaction
 from tracegrad_pipeline.store.decisions import (
     all_decisions,

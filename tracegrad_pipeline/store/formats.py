@@ -62,7 +62,7 @@ def read_record(path: Path, model: type[Stored]) -> Stored | None:
         raise _too_new(path, version)
     if record is None:
         raise StoreError(
-            f"{path} is damaged or cut short. Restore it, or move it away and run the command again: "
+            f"{path} is damaged or cut short. Restore it, or move it away and try again: "
             "whatever was paid for is found again in Kitaru."
         )
     return record

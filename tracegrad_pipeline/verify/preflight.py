@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from tracegrad_pipeline.errors import NotFound, Refusal
 from tracegrad_pipeline.model.catalog import AgentVersion
 from tracegrad_pipeline.model.finding import finding
+from tracegrad_pipeline.model.messages import plain, refuse_if_any
 from tracegrad_pipeline.model.proposal import Proposal, Readiness
 from tracegrad_pipeline.model.trial import Side
-from tracegrad_pipeline.model.wording import plain, refuse_if_any
 from tracegrad_pipeline.ports import VerificationBackend
 from tracegrad_pipeline.rules.cohort import agent_problems, size_problems
 

@@ -15,15 +15,15 @@ from tracegrad_pipeline.text import printable
 from tracegrad_pipeline.web import guard, routes
 from tracegrad_pipeline.web.jobs import Jobs
 from tracegrad_pipeline.web.pages import batch, form, listing, steps
-from tracegrad_pipeline.web.pages.rendering import page
+from tracegrad_pipeline.web.pages.templates import page
 from tracegrad_pipeline.web.service import status_of
 
 
-def _problem(request: Request, status: int, detail: str) -> Response:
+def _problem(request: Request, status: int, detail: object) -> Response:
     """A page for a person, and JSON for a program."""
     if request.url.path == "/" or request.url.path.startswith("/ui"):
         return page("problem.html", status, error=detail)
-    return JSONResponse({"detail": detail}, status)
+    return JSONResponse({"detail": str(detail)}, status)
 
 
 def create_app(store: Store, jobs: Jobs, token: str | None) -> FastAPI:
@@ -55,7 +55,7 @@ def create_app(store: Store, jobs: Jobs, token: str | None) -> FastAPI:
 
     @app.exception_handler(TracegradError)
     def refused(request: Request, error: TracegradError) -> Response:
-        return _problem(request, status_of(error), str(error))
+        return _problem(request, status_of(error), error)
 
     @app.exception_handler(OSError)
     def failed(request: Request, error: OSError) -> Response:

@@ -11,8 +11,8 @@ from pydantic import ConfigDict, Field
 from tracegrad_pipeline.records import Record, StrictRecord
 from tracegrad_pipeline.reports.progress import Silent
 from tracegrad_pipeline.shadow.batch import Grade
-from tracegrad_pipeline.shadow.marking import read_report
-from tracegrad_pipeline.shadow.planning import open_batch, read_request
+from tracegrad_pipeline.shadow.batch_plan import open_batch, read_request
+from tracegrad_pipeline.shadow.marks import read_report
 from tracegrad_pipeline.shadow.report import ShadowReport
 from tracegrad_pipeline.shadow.request import DEFAULT_K, MAX_K, Mode, Selector, Tools, require_enabled
 from tracegrad_pipeline.shadow.storage import batch_ids, sound_batches

@@ -16,9 +16,9 @@ from tracegrad_agent.brief import CARRIER, NEEDS_EXTENSION, Json, read_brief
 from tracegrad_agent.client import ask
 from tracegrad_agent.history import History
 from tracegrad_agent.identity import Identity
-from tracegrad_agent.notary import Notary
 from tracegrad_agent.prompts import Prompts
 from tracegrad_agent.safety import Stopped
+from tracegrad_agent.session_writer import SessionWriter
 from tracegrad_agent.shared.hashing import digest
 
 # tracegrad finds a shadow replay again by this evaluator. It is there even when there is no brief.
@@ -91,10 +91,10 @@ def is_guarded() -> bool:
     return Replay.current.guarded if Replay.current else in_a_replay() and _runs_no_tool(_asked_for())
 
 
-def identify(identity: Identity, notary: Notary) -> None:
+def identify(identity: Identity, writer: SessionWriter) -> None:
     """Say which agent a run begins at, for its recording and for its replay."""
     if identity.key:
-        notary.stamp["identity"] = identity.key
+        writer.stamp["identity"] = identity.key
     if Replay.current and Replay.current.prompts:
         Replay.current.prompts.identity = identity
 

@@ -16,7 +16,7 @@ from uuid import uuid4
 import pytest
 from kitaru.worker.process import TaskProcess, run_task_process
 
-from tracegrad_agent.worker.forking import forking_tasks
+from tracegrad_agent.worker.fork_platform import forking_tasks
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="Tasks are forked only on Linux.")
 

@@ -34,7 +34,7 @@ def conflicting_calls(baselines: Iterable[Trace]) -> frozenset[str]:
     return frozenset(key for key, hashes in results.items() if len(hashes) > 1)
 
 
-class Answer(NamedTuple):
+class ExpectedAnswer(NamedTuple):
     call: ToolCall
     source: Source | None
     """None where the session's recording and the rules have no answer."""
@@ -47,7 +47,7 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Answering:
+class AnswerRules:
     rules: Mapping[str, ToolRule] = field(default_factory=dict)
     unordered: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
@@ -63,20 +63,20 @@ class Answering:
             call.arguments == other.arguments or alike(call, other, self.signature(call.name))
         )
 
-    def _answer(self, call: ToolCall, match: Match | None, baseline: Trace) -> Answer:
+    def _answer(self, call: ToolCall, match: Match | None, baseline: Trace) -> ExpectedAnswer:
         if match is None:
-            return Answer(call, None, None, None)
+            return ExpectedAnswer(call, None, None, None)
         if match.position is None:
-            return Answer(call, match.source, None, result_hash(self.rules[call.name].stub))
+            return ExpectedAnswer(call, match.source, None, result_hash(self.rules[call.name].stub))
         recorded = baseline.tool_calls[match.position]
-        return Answer(call, match.source, recorded, recorded.result_hash)
+        return ExpectedAnswer(call, match.source, recorded, recorded.result_hash)
 
-    def answer(self, call: ToolCall, baseline: Trace) -> Answer:
+    def answer(self, call: ToolCall, baseline: Trace) -> ExpectedAnswer:
         """As if it were the replay's first call."""
         matcher = ToolMatcher(baseline.tool_calls, self.rules)
         return self._answer(call, matcher.match(call, self.signature(call.name)), baseline)
 
-    def served(self, baseline: Trace, result: Trace) -> Iterator[Answer]:
+    def served(self, baseline: Trace, result: Trace) -> Iterator[ExpectedAnswer]:
         """For each call that the replay got an answer to, the one that it should have got."""
         matcher = ToolMatcher(baseline.tool_calls, self.rules)
         calls = (each for each in result.tool_calls if each.outcome == "served")

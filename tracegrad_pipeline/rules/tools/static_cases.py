@@ -10,7 +10,7 @@ from pydantic import JsonValue
 
 from tracegrad_pipeline.model.session import RecordedCall, ToolCall
 from tracegrad_pipeline.model.trial import StaticAnswer
-from tracegrad_pipeline.rules.tools.answers import Answering
+from tracegrad_pipeline.rules.tools.answers import AnswerRules
 from tracegrad_pipeline.shared.arguments import Arguments
 from tracegrad_pipeline.shared.tool_matching import ToolMatcher, overlooked
 
@@ -35,17 +35,17 @@ def _spellings(arguments: Arguments, sets: Collection[str], fold: Collection[str
 
 
 def static_cases(
-    answering: Answering, recorded: Sequence[RecordedCall], missed: Sequence[ToolCall], *, imported: bool
+    answer_rules: AnswerRules, recorded: Sequence[RecordedCall], missed: Sequence[ToolCall], *, imported: bool
 ) -> dict[str, list[StaticAnswer]]:
     """By tool. `missed` are the calls that earlier replays of the session got no right answer to."""
     answered = [call for call in recorded if call.error is None]
-    matcher = ToolMatcher(answered, answering.rules)
-    matches = ((call, matcher.peek(call, answering.signature(call.name))) for call in missed)
+    matcher = ToolMatcher(answered, answer_rules.rules)
+    matches = ((call, matcher.peek(call, answer_rules.signature(call.name))) for call in missed)
     known = [(call, answered[match.position]) for call, match in matches if match and match.position is not None]
-    tools = {*answering.rules, *answering.unordered, *(call.name for call, _ in known)}
+    tools = {*answer_rules.rules, *answer_rules.unordered, *(call.name for call, _ in known)}
     answers: dict[str, list[StaticAnswer]] = {}
     for tool in sorted(tools | {call.name for call in answered if imported}):
-        rule, sets = answering.rules.get(tool), answering.unordered.get(tool, ())
+        rule, sets = answer_rules.rules.get(tool), answer_rules.unordered.get(tool, ())
         own = [call for call in answered if call.name == tool]
         ignore, fold = (rule.ignore, [*rule.fold, *rule.near]) if rule else ([], [])
         cases = [StaticAnswer(call.arguments, True, call.result) for call in own]

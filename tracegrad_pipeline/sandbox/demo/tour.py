@@ -16,11 +16,11 @@ from pathlib import Path
 from tracegrad_pipeline.errors import Refusal, TracegradError
 from tracegrad_pipeline.kitaru.connection import Connection
 from tracegrad_pipeline.kitaru.shadow import KitaruShadow
-from tracegrad_pipeline.sandbox.demo import seeding
+from tracegrad_pipeline.sandbox.demo import seed_data
 from tracegrad_pipeline.sandbox.postgres import running_postgres
 from tracegrad_pipeline.sandbox.processes import LOOPBACK, Service, answers, free_port
 from tracegrad_pipeline.sandbox.server import KitaruServer
-from tracegrad_pipeline.shadow.labels import Execution
+from tracegrad_pipeline.shadow.labels import ProductionSession
 
 _TRACEGRAD = [sys.executable, "-m", "tracegrad_pipeline"]
 _REPORT = "tracegrad-demo-report.html"
@@ -58,9 +58,9 @@ def _verify(project: Path) -> None:
     candidate.write_text(verified)
 
 
-def _shadow(project: Path, kitaru: KitaruShadow, sessions: list[Execution]) -> None:
+def _shadow(project: Path, kitaru: KitaruShadow, sessions: list[ProductionSession]) -> None:
     _narrate(f"Shadow replay tries a new template on {_SHADOW_SAMPLES} marked sessions. The demo scripted those marks.")
-    seeding.label_sessions(kitaru, sessions[:_SHADOW_SAMPLES])
+    seed_data.label_sessions(kitaru, sessions[:_SHADOW_SAMPLES])
     _tracegrad(project, "shadow start support --template template.j2")
 
 
@@ -106,9 +106,9 @@ def tour(*, keep: bool, model: str | None) -> None:
         kitaru = KitaruShadow(stack.enter_context(Connection()))
         described = f"the model {model}" if model else "a scripted model (--model takes a real one)"
         _narrate(f"Recording a PydanticAI support agent with {described}.")
-        sessions = seeding.record_cohort(kitaru, project, model)
+        sessions = seed_data.record_cohort(kitaru, project, model)
         # Only its own agent, so that with --keep it leaves yours to your worker.
-        stack.enter_context(server.worker(only_agent_version=kitaru.agent_version_id(seeding.AGENT)))
+        stack.enter_context(server.worker(only_agent_version=kitaru.agent_version_id(seed_data.AGENT)))
         _verify(project)
         _shadow(project, kitaru, sessions)
         if keep:

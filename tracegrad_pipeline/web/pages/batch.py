@@ -7,16 +7,16 @@ from fastapi import APIRouter, Form
 from fastapi.responses import RedirectResponse, Response
 
 from tracegrad_pipeline.errors import TracegradError
+from tracegrad_pipeline.shadow.batch_plan import require_still_safe
 from tracegrad_pipeline.shadow.labels import VALUES, Mark, Marks
-from tracegrad_pipeline.shadow.marking import mark_sample, read_marks, whole_answer
-from tracegrad_pipeline.shadow.planning import require_still_safe
+from tracegrad_pipeline.shadow.marks import mark_sample, read_marks, whole_answer
 from tracegrad_pipeline.shadow.ports import ShadowBackend
 from tracegrad_pipeline.shadow.progress import read_progress
 from tracegrad_pipeline.shadow.report import build_report
-from tracegrad_pipeline.shadow.stopping import Stop, halt
+from tracegrad_pipeline.shadow.stop import Stop, halt
 from tracegrad_pipeline.shadow.storage import load_batch
 from tracegrad_pipeline.store.folder import Store
-from tracegrad_pipeline.web.pages.rendering import PAGES, batch_url, page
+from tracegrad_pipeline.web.pages.templates import PAGES, batch_url, page
 from tracegrad_pipeline.web.service import Backend, Project, Running, status_of
 
 router = APIRouter()

@@ -11,23 +11,24 @@ from fastapi.responses import RedirectResponse, Response
 from pydantic import BaseModel
 
 from tracegrad_pipeline.errors import Forbidden, InvalidInput, NotFound, Refusal, TracegradError
+from tracegrad_pipeline.model.messages import NeedsBaseline
 from tracegrad_pipeline.model.steps import Step
 from tracegrad_pipeline.reports.progress import Silent
 from tracegrad_pipeline.shadow.batch import Batch
-from tracegrad_pipeline.shadow.doubts import doubts
-from tracegrad_pipeline.shadow.planning import Draft, draft_batch, open_batch, read_request
+from tracegrad_pipeline.shadow.batch_plan import Draft, draft_batch, open_batch, read_request
 from tracegrad_pipeline.shadow.ports import ShadowBackend
 from tracegrad_pipeline.shadow.progress import is_running
 from tracegrad_pipeline.shadow.request import DEFAULT_K, MAX_K, agent_name, require_safe
-from tracegrad_pipeline.shadow.sampling import NoLabels
-from tracegrad_pipeline.shadow.stopping import NoWorker
+from tracegrad_pipeline.shadow.samples import NoLabels
+from tracegrad_pipeline.shadow.start_warnings import doubts
+from tracegrad_pipeline.shadow.stop import NoWorker
 from tracegrad_pipeline.shadow.storage import sound_batches
 from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.settings import load_settings
 from tracegrad_pipeline.web.pages.preview import Preview, preview_of
-from tracegrad_pipeline.web.pages.rendering import batch_url, bucket_value, page
 from tracegrad_pipeline.web.pages.steps import StepCard, step_card
+from tracegrad_pipeline.web.pages.templates import batch_url, bucket_value, page
 from tracegrad_pipeline.web.service import Backend, Project, Running, status_of
 
 router = APIRouter()
@@ -114,6 +115,10 @@ class FormView:
         if self.draft:
             self.worker_problems = backend.worker_problems(self.draft.batch.agent, self.draft.batch.evaluators)
             self.draft.grader.require_commands()
+
+    @property
+    def needs_baseline(self) -> bool:
+        return isinstance(self.error, NeedsBaseline)
 
     @property
     def refusal(self) -> object:

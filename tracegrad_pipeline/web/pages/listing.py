@@ -12,13 +12,13 @@ from fastapi.responses import Response
 from tracegrad_pipeline.errors import TracegradError
 from tracegrad_pipeline.shadow.batch import Batch
 from tracegrad_pipeline.shadow.labels import Marks
-from tracegrad_pipeline.shadow.marking import read_marks
+from tracegrad_pipeline.shadow.marks import read_marks
 from tracegrad_pipeline.shadow.ports import ShadowBackend
 from tracegrad_pipeline.shadow.progress import progress_of
 from tracegrad_pipeline.shadow.report import ShadowReport, build_report
 from tracegrad_pipeline.shadow.storage import batch_ids, sound_batch
 from tracegrad_pipeline.store.folder import Store
-from tracegrad_pipeline.web.pages.rendering import page
+from tracegrad_pipeline.web.pages.templates import page
 from tracegrad_pipeline.web.service import Backend, Project
 
 router = APIRouter()

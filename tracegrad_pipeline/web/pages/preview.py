@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from tracegrad_pipeline.shadow.batch import Sample
-from tracegrad_pipeline.shadow.planning import Draft
-from tracegrad_pipeline.shadow.rendering import Unreplayable, render_with_gaps, variables
+from tracegrad_pipeline.shadow.batch_plan import Draft
+from tracegrad_pipeline.shadow.templates import Unreplayable, render_with_gaps, variables
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from fastapi import APIRouter, Form
 from fastapi.responses import Response
 
 from tracegrad_pipeline.errors import BackendError, InvalidInput, NotFound, TracegradError
-from tracegrad_pipeline.shadow.marking import queue_production
+from tracegrad_pipeline.shadow.marks import queue_production
 from tracegrad_pipeline.shadow.ports import ShadowBackend
 from tracegrad_pipeline.shadow.request import DEFAULT_K, is_safe
-from tracegrad_pipeline.shadow.sampling import RECENT, BucketSummary, StepHistory
+from tracegrad_pipeline.shadow.samples import RECENT, BucketSummary, StepHistory
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.settings import SETTINGS_FILE, Settings, load_settings
 from tracegrad_pipeline.web.pages.listing import list_batches
-from tracegrad_pipeline.web.pages.rendering import page
+from tracegrad_pipeline.web.pages.templates import page
 from tracegrad_pipeline.web.service import Backend, Project, status_of
 
 router = APIRouter()

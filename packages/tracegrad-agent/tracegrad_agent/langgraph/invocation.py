@@ -16,8 +16,8 @@ from tracegrad_agent.brief import Json
 from tracegrad_agent.client import ask
 from tracegrad_agent.history import Answer, Call
 from tracegrad_agent.key_order import key_order
-from tracegrad_agent.notary import Notary
 from tracegrad_agent.replay import Replay
+from tracegrad_agent.session_writer import SessionWriter
 from tracegrad_agent.shared.hashing import digest
 
 MAIN_STEP = "model"
@@ -42,8 +42,8 @@ class Listener(BaseCallbackHandler):
 
     run_inline = True
 
-    def __init__(self, notary: Notary, policy: CapturePolicy) -> None:
-        self._notary, self._policy = notary, policy
+    def __init__(self, writer: SessionWriter, policy: CapturePolicy) -> None:
+        self._writer, self._policy = writer, policy
         self.said: list[str] = []
         """A hash of each answer so far. Words beside a tool call decide nothing."""
         self.askers: dict[str | None, str] = {}
@@ -51,12 +51,12 @@ class Listener(BaseCallbackHandler):
 
     def on_chat_model_start(self, serialized: Any, messages: Any, **details: Any) -> None:
         tools = (details.get("invocation_params") or {}).get("tools") or []
-        self._notary.offered(filter(None, map(function_of, tools)))
+        self._writer.offered(filter(None, map(function_of, tools)))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, parent_run_id: UUID | None = None, **_: Any) -> None:
         message = answer_of(response)
         if calls := message.tool_calls:
-            self._notary.note(str(run_id), {"tool_calls": capture_value(calls, self._policy).value})
+            self._writer.note(str(run_id), {"tool_calls": capture_value(calls, self._policy).value})
             if Invocation.current:
                 speaker = Invocation.current.speaker(parent_run_id) or ""
                 self.askers |= {call["id"]: speaker for call in calls}
@@ -66,15 +66,15 @@ class Listener(BaseCallbackHandler):
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         if order := key_order(output):
-            self._notary.note(str(run_id), {"key_order": order})
+            self._writer.note(str(run_id), {"key_order": order})
 
 
 class Invocation:
     current: ClassVar["Invocation | None"] = None
     """Not a context variable, which a thread that a node starts would lose."""
 
-    def __init__(self, replay: Replay, recorder: InvocationRecorder, notary: Notary, listener: Listener) -> None:
-        self.replay, self.recorder, self.notary, self.listener = replay, recorder, notary, listener
+    def __init__(self, replay: Replay, recorder: InvocationRecorder, writer: SessionWriter, listener: Listener) -> None:
+        self.replay, self.recorder, self.writer, self.listener = replay, recorder, writer, listener
         self.replaced: list[str | None] | list[str] = []
         """The models that the one being tried stands in for. A helper with another model keeps it."""
         self.overrides = False

@@ -21,8 +21,8 @@ from tracegrad_agent.langgraph.models import intercept_models
 from tracegrad_agent.langgraph.steps import Gate
 from tracegrad_agent.langgraph.threads import record_from_any_thread
 from tracegrad_agent.langgraph.tools import intercept_tool_nodes, intercept_tools
-from tracegrad_agent.notary import Notary
 from tracegrad_agent.replay import Replay, identify, in_a_replay, in_a_task, is_nested, the_run
+from tracegrad_agent.session_writer import SessionWriter
 
 # At import, since a program may run another agent before it wraps this one. Outside a replay it changes nothing.
 intercept_tools()
@@ -81,18 +81,18 @@ class KitaruGraphRunner(kitaru_langgraph.KitaruGraphRunner[InputT, OutputT]):
     def _merge_config(
         self, config: RunnableConfig | None, recorder: InvocationRecorder, *, bridge: Any
     ) -> RunnableConfig:
-        notary = Notary(recorder.client)
-        notary.stamp["redacts"] = recorder.policy.redactor is not None
-        identify(_identity(self.graph), notary)
-        listener = Listener(notary, recorder.policy)
+        writer = SessionWriter(recorder.client)
+        writer.stamp["redacts"] = recorder.policy.redactor is not None
+        identify(_identity(self.graph), writer)
+        listener = Listener(writer, recorder.policy)
         callbacks: list[BaseCallbackHandler] = [listener]
         if bridge is None:
-            record_from_any_thread(recorder, notary)
+            record_from_any_thread(recorder, writer)
         if order := order_of_inputs(recorder.captured_input):
-            notary.stamp["key_order"] = order
+            writer.stamp["key_order"] = order
         if Replay.current:
-            notary.holds_spans = Replay.current.guarded
-            Invocation.current = Invocation(Replay.current, recorder, notary, listener)
+            writer.holds_spans = Replay.current.guarded
+            Invocation.current = Invocation(Replay.current, recorder, writer, listener)
             Invocation.current.overrides = self._middleware is None
             callbacks += [Gate(self.graph, Replay.current)] if Replay.current.guarded else []
         # Ahead of Kitaru's callback, which may send a node as soon as it ends.

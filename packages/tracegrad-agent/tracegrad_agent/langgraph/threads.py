@@ -11,7 +11,7 @@ from typing import Any
 
 from kitaru_langgraph.recording import InvocationRecorder
 
-from tracegrad_agent.notary import Notary
+from tracegrad_agent.session_writer import SessionWriter
 
 
 class _AnyLoopLock:
@@ -27,8 +27,8 @@ class _AnyLoopLock:
         self._lock.release()
 
 
-def record_from_any_thread(recorder: InvocationRecorder, notary: Notary) -> None:
-    notary.loop = asyncio.get_running_loop()
-    # The notary sends one batch at a time, which is all that the second lock was for.
+def record_from_any_thread(recorder: InvocationRecorder, writer: SessionWriter) -> None:
+    writer.loop = asyncio.get_running_loop()
+    # The writer sends one batch at a time, which is all that the second lock was for.
     locks: dict[str, Any] = {"lock": _AnyLoopLock(), "flush_lock": nullcontext()}
     vars(recorder).update(locks)

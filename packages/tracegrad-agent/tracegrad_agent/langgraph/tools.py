@@ -102,7 +102,7 @@ class Request:
             if isinstance(outcome, ToolMessage)
             else answer and answer.result
         )
-        self.invocation.notary.add(
+        self.invocation.writer.add(
             SessionNodeCreateRequest(
                 external_id=str(uuid.uuid4()),
                 parent_external_id=ROOT_EXTERNAL_ID,

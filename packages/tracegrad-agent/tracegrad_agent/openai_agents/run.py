@@ -24,26 +24,26 @@ from pydantic_core import to_jsonable_python
 
 from tracegrad_agent.identity import Identity
 from tracegrad_agent.key_order import key_order
-from tracegrad_agent.notary import Notary
 from tracegrad_agent.openai_agents import guards
 from tracegrad_agent.openai_agents.behaviour import with_recorded_results
 from tracegrad_agent.openai_agents.results import described
-from tracegrad_agent.openai_agents.starting import starting_agent
+from tracegrad_agent.openai_agents.starting_agent import starting_agent
 from tracegrad_agent.openai_agents.tools import Answerer
 from tracegrad_agent.replay import Replay, identify
+from tracegrad_agent.session_writer import SessionWriter
 
 _KEPT_AT_THE_PROVIDER = ("previous_response_id", "conversation_id")
 
 
 class _Recorder(RunRecorder):
-    notary: Notary
+    writer: SessionWriter
 
     def _keep_the_object(self, item: ToolCallOutputItem) -> None:
         """Kitaru's own records a placeholder, and no model call may follow to show what it stood for."""
         with suppress(Exception):  # What has no JSON keeps its placeholder.
             value, told = to_jsonable_python(item.output), to_jsonable_python(dict(item.raw_item)["output"])
             about = {"returned": described(item.output), "told": _capture(told), "key_order": key_order(value)}
-            self.notary.note_result(str(item.call_id), _capture(value), about)
+            self.writer.note_result(str(item.call_id), _capture(value), about)
 
     async def reconcile(self, result: RunResult | RunErrorDetails) -> None:
         for item in () if Replay.current and Replay.current.guarded else result.new_items:
@@ -81,8 +81,8 @@ class Run:
 
     def recorder(self, **fields: Any) -> RunRecorder:
         recorder = _Recorder(**fields)
-        self._client, self._notary = recorder.client, Notary(recorder.client)
-        recorder.notary = self._notary
+        self._client, self._writer = recorder.client, SessionWriter(recorder.client)
+        recorder.writer = self._writer
         return recorder
 
     def prepare(
@@ -94,7 +94,7 @@ class Run:
         config = _copy_run_config(run_config)
         self._own_filter = config.call_model_input_filter
         config.call_model_input_filter = self._with_prompt
-        Answerer.current = self._answerer = Answerer(replay, self._client, self._notary)
+        Answerer.current = self._answerer = Answerer(replay, self._client, self._writer)
         return PreparedReplay(agent, _starting_input(input, replay), config)
 
     async def _with_prompt(self, data: CallModelData[Any]) -> ModelInputData:
@@ -114,16 +114,16 @@ class Run:
             if isinstance(replay.override.model, str):
                 config = options["run_config"]
                 config.model = _tried_model(replay.override.model, config.model or agent.model)
-        self._first = self._notary.stamp["first_agent"] = agent.name
-        identify(Identity(agent.name, [agent.instructions] if callable(agent.instructions) else []), self._notary)
+        self._first = self._writer.stamp["first_agent"] = agent.name
+        identify(Identity(agent.name, [agent.instructions] if callable(agent.instructions) else []), self._writer)
         agents, remote = guards.reachable(agent), any(map(options.get, _KEPT_AT_THE_PROVIDER))
         for each in agents:
-            self._notary.offered(
+            self._writer.offered(
                 (tool.name, tool.params_json_schema) for tool in each.tools if isinstance(tool, FunctionTool)
             )
         if any(each.mcp_servers for each in agents):
-            del self._notary.stamp["tools"]  # The servers' tools are not known yet, so the list would mislead.
-        self._notary.stamp["remote_conversation"] = remote
+            del self._writer.stamp["tools"]  # The servers' tools are not known yet, so the list would mislead.
+        self._writer.stamp["remote_conversation"] = remote
         if self._replay is None:
             return await Runner.run(agent, input, **options)
         if self._replay.guarded:

@@ -11,9 +11,9 @@ from kitaru.client import KitaruAPIClient
 
 from tracegrad_agent.brief import Json
 from tracegrad_agent.history import Answer, Call
-from tracegrad_agent.notary import Notary
 from tracegrad_agent.openai_agents.guards import require_only_function_tools
 from tracegrad_agent.replay import Replay, is_guarded, stray
+from tracegrad_agent.session_writer import SessionWriter
 
 # From what a model is sent back to what a tool returns.
 _OUTPUT_TYPES = {"input_text": "text", "input_image": "image", "input_file": "file"}
@@ -35,8 +35,8 @@ def _output(answer: Answer) -> Json:
 class Answerer:
     current: ClassVar["Answerer | None"] = None
 
-    def __init__(self, replay: Replay, client: KitaruAPIClient, notary: Notary) -> None:
-        self.replay, self._client, self._notary = replay, client, notary
+    def __init__(self, replay: Replay, client: KitaruAPIClient, writer: SessionWriter) -> None:
+        self.replay, self._client, self._writer = replay, client, writer
         self.misses: list[str] = []
         self.speaker = ""
         """The agent whose turn it is, where "" is the first."""
@@ -55,13 +55,13 @@ class Answerer:
             agent=self.speaker,
         )
         answer = await self.replay.history.answer(call, self._client)
-        self._notary.note(context.tool_call_id, answer.attributes if answer else {}, None if answer else call.miss)
+        self._writer.note(context.tool_call_id, answer.attributes if answer else {}, None if answer else call.miss)
         # An error here would lose the turn that made the call, with its cost. So the run ends before the next one.
         if answer is None:
             self.misses.append(call.miss)
             return call.miss
         if "returned" in answer.hints:  # So that an evaluator reads the same on both sides.
-            self._notary.note_result(context.tool_call_id, answer.result, {"told": answer.hints["told"]})
+            self._writer.note_result(context.tool_call_id, answer.result, {"told": answer.hints["told"]})
         output = _output(answer)
         self.given[context.tool_call_id] = tool, answer, output
         return output

@@ -15,23 +15,23 @@ from pydantic_ai.tools import ToolDefinition
 from tracegrad_agent.history import Call
 from tracegrad_agent.identity import Identity
 from tracegrad_agent.key_order import declared_order, in_order, key_order
-from tracegrad_agent.notary import Notary
 from tracegrad_agent.pydantic_ai import guards, messages
 from tracegrad_agent.replay import Replay, identify
+from tracegrad_agent.session_writer import SessionWriter
 
 
 @dataclass
 class Capability(_KitaruCapability):
     output_code: list[str] = field(default_factory=list)
     identity: Identity = field(default_factory=Identity)
-    _notary: Notary = field(init=False, repr=False, compare=False, default=None)  # type: ignore[assignment]
+    _writer: SessionWriter = field(init=False, repr=False, compare=False, default=None)  # type: ignore[assignment]
     _replay: Replay | None = field(init=False, repr=False, default=None)
 
     async def for_run(self, ctx: RunContext[Any]) -> "Capability":
         own: Any = await super().for_run(ctx)
         state = own._require_state()
-        own._notary, own._replay = Notary(state.client), Replay.begin(state.replay)
-        identify(own.identity, own._notary)
+        own._writer, own._replay = SessionWriter(state.client), Replay.begin(state.replay)
+        identify(own.identity, own._writer)
         if own._replay:
             state.override = own._replay.override
             if said := own._replay.opening("said"):
@@ -59,7 +59,7 @@ class Capability(_KitaruCapability):
     def _keep_earlier_results_in_order(self, first: ModelRequestContext) -> None:
         results = [part for each in first.messages for part in each.parts if isinstance(part, ToolReturnPart)]
         if self._replay is None:
-            self._notary.stamp["key_order"] = key_order([_jsonable(part.content) for part in results])
+            self._writer.stamp["key_order"] = key_order([_jsonable(part.content) for part in results])
             return
         schemas = [each.return_schema for each in first.model_request_parameters.function_tools]
         orders = self._replay.opening("key_order") or declared_order(schemas)
@@ -70,13 +70,13 @@ class Capability(_KitaruCapability):
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: WrapModelRequestHandler
     ) -> ModelResponse:
         replay, request = self._replay, request_context
-        if "first_tools" not in self._notary.stamp:
+        if "first_tools" not in self._writer.stamp:
             self._keep_earlier_results_in_order(request)
-        self._notary.offered(
+        self._writer.offered(
             (each.name, each.parameters_json_schema) for each in request.model_request_parameters.function_tools
         )
         if guards.continues_at_the_provider(request):
-            self._notary.stamp["remote_conversation"] = True
+            self._writer.stamp["remote_conversation"] = True
         if replay:
             if replay.guarded:
                 guards.require_only_function_tools(request, spent=replay.spent)
@@ -103,7 +103,7 @@ class Capability(_KitaruCapability):
                 self._replay.history.served.append(call.tool_name)
             result = await handler(arguments)
             if order := key_order(_jsonable(result)):
-                self._notary.note(call.tool_call_id, {"key_order": order})
+                self._writer.note(call.tool_call_id, {"key_order": order})
             return result
 
         return await super().wrap_tool_execute(ctx, call=call, tool_def=tool_def, args=args, handler=run)

@@ -11,7 +11,7 @@ from kitaru.worker import Worker, WorkerConfig
 from kitaru.worker.platforms import current_platform
 
 from tracegrad_agent.worker.errors import CannotStart
-from tracegrad_agent.worker.forking import forking_tasks
+from tracegrad_agent.worker.fork_platform import forking_tasks
 
 logger = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ import math
 import time
 from collections.abc import Callable, Mapping
 
-from tracegrad_agent.worker.forked import ForkedProcess
+from tracegrad_agent.worker.first_task import FirstTask
+from tracegrad_agent.worker.forked_process import ForkedProcess
 from tracegrad_agent.worker.forkserver.messages import Report
 from tracegrad_agent.worker.invocation import Invocation
-from tracegrad_agent.worker.lessons import Lessons
-from tracegrad_agent.worker.scouting import Scouting
+from tracegrad_agent.worker.preload_plan import PreloadPlan
 from tracegrad_agent.worker.server_handle import ServerGone, ServerHandle, ServerOutdated
 
 logger = logging.getLogger(__name__)
@@ -25,8 +25,8 @@ _REST_MINUTES = 5
 class Program:
     def __init__(self, invocation: Invocation, on_start: Callable[[ServerHandle], None]) -> None:
         self._invocation, self._on_start = invocation, on_start
-        self._lessons = Lessons(invocation.target)
-        self._scouting = Scouting()
+        self._preload_plan = PreloadPlan(invocation.target)
+        self._first_task = FirstTask()
         self._server: ServerHandle | None = None
         self._starting: asyncio.Task[None] | None = None
         self._has_preloaded = False
@@ -35,7 +35,7 @@ class Program:
 
     async def fork(self, env: Mapping[str, str]) -> ForkedProcess | None:
         """None if the task has not been started, and should be started the ordinary way."""
-        await self._scouting.wait_unless_first()
+        await self._first_task.wait_unless_first()
         for _ in range(2):
             server = await self._ready_server()
             if server is None:
@@ -48,7 +48,7 @@ class Program:
                 if self._has_preloaded:
                     self._failures = 0
                 return process
-        self._scouting.end()
+        self._first_task.end()
         return None
 
     def close(self) -> None:
@@ -59,17 +59,17 @@ class Program:
 
     def _hear(self, report: Report | None) -> None:
         if report:
-            self._lessons.learn(report)
+            self._preload_plan.learn(report)
         if report and not report["final"]:
-            self._scouting.end_soon()
+            self._first_task.end_soon()
         else:
-            self._scouting.end()
+            self._first_task.end()
 
     async def _ready_server(self) -> ServerHandle | None:
         if time.monotonic() < self._resting_until:
             return None
         if self._starting is None or (
-            self._starting.done() and (self._server is None or self._lessons.call_for_a_new_server)
+            self._starting.done() and (self._server is None or self._preload_plan.call_for_a_new_server)
         ):
             self._retire()
             self._starting = asyncio.create_task(self._start())
@@ -85,7 +85,7 @@ class Program:
                 return self._fail(f"its fork server could not start ({error})")
             self._on_start(server)
             try:
-                outcome = await server.prepare(self._lessons.plan())
+                outcome = await server.prepare(self._preload_plan.plan())
                 if "preloaded" in outcome:
                     self._server, self._has_preloaded = server, outcome["preloaded"] > 0
                     if self._has_preloaded:
@@ -101,7 +101,7 @@ class Program:
             unsafe = outcome.get("unsafe") or {outcome["importing"]: "crashes or hangs"}
             for module, reason in unsafe.items():
                 logger.info("Each task imports %s itself, because its import %s.", module, reason)
-            self._lessons.avoid([*unsafe, *outcome.get("dependents", [])])
+            self._preload_plan.avoid([*unsafe, *outcome.get("dependents", [])])
         return self._rest("too many of its libraries cannot be preloaded")
 
     def _lose(self, server: ServerHandle, error: ServerGone) -> None:
@@ -110,7 +110,7 @@ class Program:
         self._retire()
         if isinstance(error, ServerOutdated):
             logger.info("%s changed, so the libraries of `%s` are imported afresh.", error, self._invocation)
-            self._lessons = Lessons(self._invocation.target)
+            self._preload_plan = PreloadPlan(self._invocation.target)
             self._fail(f"{error} keeps changing")
         else:
             logger.warning("The fork server of `%s` is replaced, because %s.", self._invocation, error)

@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from tracegrad_agent.worker import forkserver
-from tracegrad_agent.worker.forked import ForkedProcess
+from tracegrad_agent.worker.forked_process import ForkedProcess
 from tracegrad_agent.worker.forkserver.messages import TASK_VARIABLES, Plan, Progress, Report
 from tracegrad_agent.worker.invocation import Invocation
 from tracegrad_agent.worker.streams import Channel, Stream

@@ -12,17 +12,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from . import running
-from .exiting import QuickExit
+from . import entry_point
+from .exit_codes import fork_under_keeper, report_exits
 from .freshness import Freshness
-from .keeper import fork_under_keeper, report_exits
 from .leftovers import threads
 from .messages import TASK_VARIABLES, Plan, Progress, encode
 from .origins import Origins
-from .preloading import Preloader
+from .preloader import Preloader
+from .quick_exit import QuickExit
 from .schemas import DeferredSchemas
 from .task import Task
-from .trust import TrustStores
+from .tls_contexts import TrustStores
 
 _AUDITED = frozenset({"open", "os.putenv", "os.unsetenv", "socket.connect", "tempfile.mkdtemp", "tempfile.mkstemp"})
 
@@ -50,7 +50,7 @@ class _Server:
         self._task: Task | None = None
 
     def prepare(self) -> None:
-        running.set_the_scene(self.plan["target"])
+        entry_point.set_the_scene(self.plan["target"])
         # Present, so that a module which copies the whole environment is seen to read them.
         os.environ.update(dict.fromkeys(TASK_VARIABLES, ""))
         # Handlers run last to first, so ours can end the process only if none was registered before it.

@@ -8,14 +8,14 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from . import running
-from .exiting import QuickExit
+from . import entry_point
 from .messages import TASK_VARIABLES, Report, Target, encode
-from .observing import Observer
 from .origins import Origins
-from .preloading import Preloader
+from .preloader import Preloader
+from .quick_exit import QuickExit
 from .schemas import DeferredSchemas
-from .trust import TrustStores
+from .task_observer import Observer
+from .tls_contexts import TrustStores
 
 _EARLY_TASKS = 10
 
@@ -69,7 +69,7 @@ class Task:
     def run(self, target: Target) -> None:
         """Notes the exit code that Python is going to choose, where that is plain."""
         try:
-            running.run(target)
+            entry_point.run(target)
         except SystemExit as leaving:
             if leaving.code is None or (isinstance(leaving.code, int) and 0 <= leaving.code < 256):
                 self._exit_code = leaving.code or 0
@@ -80,7 +80,7 @@ class Task:
             # A hook of the user's may exit with a code of its own, and an interrupt ends in a signal.
             if sys.excepthook is sys.__excepthook__ and isinstance(error, Exception):
                 self._exit_code = 1
-            running.hide_our_frames()
+            entry_point.hide_our_frames()
             raise
         self._exit_code = 0
 

@@ -1,0 +1,1 @@
+"""Making an edit in the prompts that sessions recorded."""

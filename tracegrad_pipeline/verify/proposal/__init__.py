@@ -1,0 +1,1 @@
+"""The `proposal` asset: from what was asked to a run, with its sessions and evaluators."""
