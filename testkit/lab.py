@@ -8,16 +8,19 @@ import shlex
 import shutil
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-from testkit.endpoint import Endpoint
+from testkit.endpoint import Endpoint, follow_the_question
+from testkit.forks import Forked
 from testkit.scene import Scene
 from tracegrad_pipeline.text import unified_diff
 
 AGENTS = Path(__file__).parents[1] / "tests/agent/shapes"
 COMMAND = shlex.join([sys.executable, "agent.py"])
 OLD, NEW = "Look up the order", "Look up and cite the order"
+FRAMEWORKS = ("pydantic_ai", "langgraph", "openai_agents")
+KITARUS_WORKER = "kitaru.worker"
 
 
 def sorted_requests(requests, *edits):
@@ -28,33 +31,45 @@ def sorted_requests(requests, *edits):
 
 
 class Lab(ExitStack):
-    def __init__(self, server, connection, project):
+    def __init__(self, server, connection, project, endpoint=None):
+        """With an `endpoint`, a worker that uses it is running already. Otherwise the lab starts its own."""
         super().__init__()
-        self.server, self.connection, self.project = server, connection, project
-        self.endpoint, self.source = Endpoint(), project.root / "agent.py"
-        self.callback(self.endpoint.close)
+        self.server, self.connection, self.project, self._has_a_worker = server, connection, project, bool(endpoint)
+        self.endpoint, self.source = endpoint or self.enter_context(closing(Endpoint())), project.root / "agent.py"
+        self.endpoint.script, self.endpoint.requests = follow_the_question, []
 
     def git(self, *arguments):
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
         subprocess.run(["git", *identity, *arguments], cwd=self.project.root, check=True, capture_output=True)
 
-    def install(self, name, shape=""):
+    def install(self, name, shape="", worker="tracegrad_agent.worker"):
+        """With no `worker`, the test starts its own."""
         shutil.copy(AGENTS / f"{name}.py", self.source)
         shutil.copy(AGENTS / "world.py", self.project.root)
         (self.project.root / "world.log").touch()
+        # In a file, since tasks with other variables do not share the worker's preloaded libraries.
+        (self.project.root / "shape.txt").write_text(shape)
         self.git("init", "-b", "main")
         self.git("add", "agent.py")
-        self.git("commit", "-m", "The agent")
-        self.env = self.endpoint.env | {"SHAPE": shape}
+        self.git("commit", "--allow-empty", "-m", "The agent")
+        framework = next((each for each in FRAMEWORKS if each in name or each == shape), name)
+        self.env, self._worker = self.endpoint.env | {"FRAMEWORK": framework}, worker
         self.scene = Scene(self.connection, COMMAND, self.env, str(self.project.root))
-        self.enter_context(self.server.worker(only_agent_version=self.scene.version_id, env=self.endpoint.env))
+        self._start_worker(self.scene.version_id)
         self.callback(self.scene.close)
-        self.callback(self._forget_workers)
         return self
 
+    def _start_worker(self, version):
+        if self._worker and not self._has_a_worker:
+            self.callback(self._forget_workers)
+            self.enter_context(
+                self.server.worker(only_agent_version=version, module=self._worker, env=self.endpoint.env)
+            )
+
     def new_version(self):
-        version = self.scene.kitaru.register_agent(self.scene.agent, COMMAND, self.env, str(self.project.root))
-        self.enter_context(self.server.worker(only_agent_version=version, env=self.endpoint.env))
+        self._start_worker(
+            self.scene.kitaru.register_agent(self.scene.agent, COMMAND, self.env, str(self.project.root))
+        )
 
     def write_the_ids_into_the_code(self):
         self.edit("**IDENTITY", f"agent_id={self.scene.agent_id!r}, agent_version_id={self.scene.version_id!r}")
@@ -74,15 +89,18 @@ class Lab(ExitStack):
     def record(self, *questions):
         """Then the world moves on: the tools' log is emptied, and the day, the customer and the stock all change."""
         production = {"VERSION": self.scene.version_id, "QUESTIONS": json.dumps(questions)}
-        subprocess.run(
-            [sys.executable, "agent.py"], cwd=self.project.root, env=os.environ | self.env | production, check=True
-        )
+        self.project.finish(Forked(["agent.py"], self.project.root, os.environ | self.env | production))
         self.recorded = self.endpoint.take()
         self.scene.sessions = [
             each.session.id for each in next(self.scene.kitaru.production(self.scene.agent_id, None))
         ][::-1]
         (self.project.root / "world.log").write_text("")
         return self
+
+    def frozen(self):
+        """For commands that name a cohort."""
+        self.scene.freeze()
+        return self.scene
 
     def edit(self, old=OLD, new=NEW):
         assert old in self.source.read_text()

@@ -12,6 +12,7 @@ from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
+from testkit.forks import Forked
 from testkit.turns import BASELINE, CANDIDATE
 from tracegrad_pipeline.cli.console import explaining_errors
 from tracegrad_pipeline.cli.main import app
@@ -50,7 +51,16 @@ class Ran:
         return "\n".join([f"exit {self.code}", *(causes[:12] or [self.out]), self.err])
 
 
+def start_process(command, cwd, env):
+    return subprocess.Popen(
+        command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+
+
 class Project:
+    forks = False
+    """Tests save the imports of a new process. Benchmarks must not."""
+
     def __init__(self, root, baseline=BASELINE, candidate=CANDIDATE):
         self.root, self.store = root, root / ".tracegrad"
         self.prompt, self.candidate = root / "prompt.md", root / "candidate.md"
@@ -77,17 +87,8 @@ class Project:
         return ran
 
     def spawn(self, *arguments, program="tracegrad", env=None):
-        self.children.append(
-            subprocess.Popen(
-                [BIN / program, *map(str, arguments)],
-                cwd=self.root,
-                env=os.environ | (env or {}),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-            )
-        )
+        start = Forked if self.forks and program != "python" else start_process
+        self.children.append(start([BIN / program, *map(str, arguments)], self.root, os.environ | (env or {})))
         return self.children[-1]
 
     def finish(self, child, code=0):
@@ -113,4 +114,5 @@ class Project:
         for child in self.children:
             if child.poll() is None:
                 child.kill()
+            if child.returncode is None:
                 child.communicate()

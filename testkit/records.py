@@ -96,7 +96,7 @@ def run(run_id="run-0001", baseline=BASELINE, candidate=CANDIDATE, **fields):
     return Run(id=run_id, created=EPOCH, baseline=baseline, candidate=candidate, **defaults | fields)
 
 
-def question(the_run, baselines, tables=None, tools=None, **options):
+def context(the_run, baselines, tables=None, tools=None, **options):
     proposal = Proposal(
         run=the_run,
         target=the_run.target,
@@ -156,7 +156,7 @@ def evidence(asked, replays, evaluations, controls=(), number=1, **note):
 
 def comparison(the_run, baselines, replays, evaluations, tables=None):
     """As one experiment run."""
-    asked = question(the_run, baselines, tables)
+    asked = context(the_run, baselines, tables)
     in_a_run = [each.model_copy(update={"id": "run1", "run_id": "run1"}) for each in replays]
     return conclude(asked, evidence(asked, in_a_run, evaluations)).verification
 
@@ -173,7 +173,7 @@ def store_verification(store, the_run, scores, answer=lambda n, side: f"{side} a
         result = trace(f"r{n}", the_run.candidate, answer=answer(n, "new"))
         replays.append(Replay(baseline_id=f"b{n}", status="completed", result_id=f"r{n}", result=result))
         evaluations.append(evaluation(f"r{n}", after, passed=after >= 0.5, explanation=f"because {n}"))
-    asked = question(the_run, baselines)
+    asked = context(the_run, baselines)
     scored = [each.model_copy(update={"params_hash": the_run.target.evaluators[0].identity[1]}) for each in evaluations]
     in_a_run = [each.model_copy(update={"run_id": f"run{attempt}"}) for each in replays]
     conclusion = conclude(asked, evidence(asked, in_a_run, scored, number=attempt))

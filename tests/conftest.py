@@ -1,20 +1,23 @@
 import os
-import shlex
+import shutil
 import signal
-import subprocess
-import sys
-from pathlib import Path
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 from playwright.sync_api import expect
 
+from testkit import steps
 from testkit.browser import open_page
+from testkit.endpoint import Endpoint
 from testkit.lab import Lab
 from testkit.project import Project
 from testkit.proxy import Proxy
 from testkit.scene import Scene
+from tracegrad_pipeline.jobs import Jobs
 from tracegrad_pipeline.kitaru.connection import Connection
+from tracegrad_pipeline.resources.instance import dagster_home
 from tracegrad_pipeline.sandbox.postgres import running_postgres
 from tracegrad_pipeline.sandbox.server import KitaruServer
 from tracegrad_pipeline.store.folder import Store
@@ -24,6 +27,8 @@ settings.load_profile("seeded")
 expect.set_options(timeout=60_000)
 # A shell starts a background job with Ctrl-C ignored, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+Project.forks = True
 
 
 @pytest.fixture(autouse=True)
@@ -43,9 +48,45 @@ def postgres():
 
 
 @pytest.fixture(scope="session")
-def server(postgres, tmp_path_factory):
+def dagster_instance(tmp_path_factory):
+    os.environ.pop("DAGSTER_HOME", None)
+    return dagster_home(Store(tmp_path_factory.mktemp("dagster")))
+
+
+@pytest.fixture(autouse=True)
+def _dagster_only_where_it_is_the_subject(request, monkeypatch, dagster_instance, _no_real_kitaru_or_dagster):
+    """Elsewhere `verify` calls the steps directly, and what still runs on Dagster shares one instance."""
+    if not request.node.get_closest_marker("dagster"):
+        monkeypatch.setenv("DAGSTER_HOME", str(dagster_instance))
+        monkeypatch.setattr(Jobs, "_execute", steps.execute)
+
+
+@pytest.fixture(scope="session")
+def idle_server(postgres, tmp_path_factory):
     with KitaruServer(postgres, tmp_path_factory.mktemp("kitaru")) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def shared_lab(postgres, tmp_path_factory):
+    """A server whose one real worker takes every task. Its libraries stay loaded while the folder stays."""
+    with (
+        KitaruServer(postgres, tmp_path_factory.mktemp("kitaru")) as running,
+        closing(Endpoint()) as endpoint,
+        running.worker(env=endpoint.env),
+    ):
+        yield SimpleNamespace(server=running, endpoint=endpoint, root=tmp_path_factory.mktemp("lab") / "my project")
+
+
+@pytest.fixture
+def shared(request):
+    wanted = "lab" in request.fixturenames and not request.node.get_closest_marker("own_worker")
+    return request.getfixturevalue("shared_lab") if wanted else None
+
+
+@pytest.fixture
+def server(request, shared):
+    return shared.server if shared else request.getfixturevalue("idle_server")
 
 
 @pytest.fixture
@@ -73,8 +114,10 @@ def proxy(server, scene, monkeypatch):
 
 
 @pytest.fixture
-def project(tmp_path):
-    made = Project(tmp_path / "my project")
+def project(tmp_path, shared):
+    for path in shared.root.glob("*") if shared else ():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    made = Project(shared.root if shared else tmp_path / "my project")
     yield made
     made.close()
 
@@ -91,35 +134,6 @@ def page():
 
 
 @pytest.fixture
-def real_agent(connection, project):
-    """Registers one of tests/agents and records its answers to the questions."""
-    scenes = []
-
-    def register(framework, questions, variant="plain"):
-        command = [sys.executable, str(Path(__file__).with_name("agents") / f"{framework}_agent.py")]
-        env = {"PROJECT": str(project.root), "VARIANT": variant}
-        scenes.append(made := Scene(connection, shlex.join(command), env))
-        if questions:
-            subprocess.run([*command, made.version_id, *questions], env=os.environ | env, check=True)
-            made.sessions = [each.session.id for each in next(made.kitaru.production(made.agent_id, None))][::-1]
-            made.freeze()
-        (project.root / "tools.log").write_text("")
-        return made
-
-    yield register
-    for made in scenes:
-        made.close()
-    for worker in connection.all(connection.client.workers.iter()):
-        connection.call(connection.client.workers.delete(worker.id))
-
-
-@pytest.fixture
-def real_worker(server, real_agent):
-    with server.worker(module="kitaru.worker") as worker:
-        yield worker
-
-
-@pytest.fixture
-def lab(server, connection, project):
-    with Lab(server, connection, project) as opened:
+def lab(server, connection, project, shared):
+    with Lab(server, connection, project, shared and shared.endpoint) as opened:
         yield opened

@@ -19,6 +19,8 @@ from testkit.turns import BASELINE, CANDIDATE, Turn
 from tracegrad_pipeline.definitions import defs
 from tracegrad_pipeline.sandbox.processes import Service, answers, free_port
 
+pytestmark = pytest.mark.dagster
+
 ASSETS = [
     "proposal",
     "preflight",

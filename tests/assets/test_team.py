@@ -18,6 +18,7 @@ from tracegrad_pipeline.sandbox.postgres import find_binaries
 from tracegrad_pipeline.sandbox.processes import Service, answers, free_port
 from tracegrad_pipeline.sandbox.server import KitaruServer
 
+pytestmark = pytest.mark.dagster
 ROOT = Path(__file__).parents[2]
 LAUNCH = """mutation ($params: ExecutionParams!) { launchRun(executionParams: $params) { __typename } }"""
 
@@ -31,8 +32,9 @@ def server(postgres, tmp_path):
         yield running
 
 
-def test_two_workers_and_one_is_killed(project, server, real_agent):
-    scene = real_agent("pydantic_ai", [f"refund {n}" for n in range(4)])
+@pytest.mark.own_worker
+def test_two_workers_and_one_is_killed(project, server, lab):
+    scene = lab.install("stock_pydantic_ai", worker=None).record(*(f"refund {n}" for n in range(4))).frozen()
     project.run(scene)
     running = TaskListParams(filter=all_of(where("kind", "agent"), where("status", "running")))
     with server.worker(1) as doomed, server.worker(1):
@@ -42,7 +44,7 @@ def test_two_workers_and_one_is_killed(project, server, real_agent):
         result = project.finish(child).json
     assert result["improved_sessions"] == scene.sessions
     assert max(task.attempt for task in scene.connection.all(scene.client.tasks.iter())) > 1
-    assert (len(scene.runs()), (project.root / "tools.log").read_text()) == (1, "")
+    assert (len(scene.runs()), lab.effects) == (1, [])
 
 
 def test_three_verifications_through_the_daemons_queue(project, scene, postgres, tmp_path, monkeypatch):

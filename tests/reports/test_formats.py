@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
-from testkit.records import evaluation, evidence, question, run, store_verification, tool_call, trace
+from testkit.records import context, evaluation, evidence, run, store_verification, tool_call, trace
 from testkit.turns import BASELINE, CANDIDATE
 from tracegrad_pipeline.model.options import parse_rule
 from tracegrad_pipeline.model.trial import Replay
@@ -131,7 +131,7 @@ def varied(store):
     scores += [
         evaluation(each.result_id, float(each.result_id not in ("first1", "second1", "first2"))) for each in replays
     ]
-    asked = question(run(), baselines)
+    asked = context(run(), baselines)
     store.save_run(asked.proposal.run)
     publish(store, asked.proposal, conclude(asked, evidence(asked, replays, scores, repeat=2)))
 
@@ -189,7 +189,7 @@ def test_a_drop_under_one_label_shows_its_scores_and_a_measure_that_scored_few_i
     ]
     scores = [evaluation(f"{side}{n}", 1.0) for side in "br" for n in range(4)]
     scores += [evaluation(session, 1.0, "safety", passed=True) for session in ("b0", "b1", "b2", "b3", "r0")]
-    asked = question(run(), baselines, evaluation="quality")
+    asked = context(run(), baselines, evaluation="quality")
     result = conclude(asked, evidence(asked, replays, scores)).verification.result
     assert "covers 1 of the 4 paired sessions" in tripped_rules([parse_rule("safety:pass-rate-drop>5%")], result)[0]
     assert summary(result.measures[1]).endswith("pass rate 100.0% → 100.0% over 1")

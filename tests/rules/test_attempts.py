@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from testkit.records import AGENT, TARGET, evidence, question, trace
+from testkit.records import AGENT, TARGET, evidence, trace
 from testkit.records import experiment_run as bought
 from testkit.records import run as made
 from testkit.turns import BASELINE, CANDIDATE
@@ -15,7 +15,7 @@ histories = st.lists(
 
 
 def attempt(**note):
-    return evidence(question(made(), [trace("b", BASELINE)]), [], [], **note).candidate.attempt
+    return evidence(context(made(), [trace("b", BASELINE)]), [], [], **note).candidate.attempt
 
 
 @given(histories, st.randoms(use_true_random=False))
@@ -52,7 +52,7 @@ def test_an_edit_of_the_run_spec_is_named():
 
 def test_the_key_of_a_trial_covers_what_agent_runs_are_paid_for_and_nothing_else():
     def key(target=None, **fields):
-        asked = question(made(target=TARGET.model_copy(update=target), **fields), [trace("b", BASELINE)])
+        asked = context(made(target=TARGET.model_copy(update=target), **fields), [trace("b", BASELINE)])
         return asked.proposal.address("candidate").key
 
     different = [

@@ -3,25 +3,25 @@ from hypothesis import strategies as st
 
 from tracegrad_pipeline.rules.noise import confirm
 
-DRAWS = st.lists(st.sampled_from([True, True, True, False, None]), min_size=5, max_size=5)
+REPLAYS = st.lists(st.sampled_from([True, True, True, False, None]), min_size=5, max_size=5)
 
 
-def bought_one_at_a_time(outcomes):
-    drawn = {"candidate": [], "baseline": []}
-    while (so_far := confirm(drawn)).wanted:
-        drawn[so_far.wanted].append(outcomes[so_far.wanted][len(drawn[so_far.wanted])])
-    return so_far, [*drawn["candidate"], *drawn["baseline"]]
+def run_one_at_a_time(outcomes):
+    replayed = {"candidate": [], "baseline": []}
+    while (so_far := confirm(replayed)).wanted:
+        replayed[so_far.wanted].append(outcomes[so_far.wanted][len(replayed[so_far.wanted])])
+    return so_far, [*replayed["candidate"], *replayed["baseline"]]
 
 
-@given(DRAWS, DRAWS)
-def test_confirming_is_bounded_and_stops_at_the_first_draw_against(candidate, baseline):
-    confirmation, drawn = bought_one_at_a_time({"candidate": candidate, "baseline": baseline})
-    assert len(drawn) <= 7
-    assert drawn.count(False) <= 1
-    assert confirmation.held == (drawn.count(True) == 6)
+@given(REPLAYS, REPLAYS)
+def test_confirming_is_bounded_and_stops_at_the_first_replay_against(candidate, baseline):
+    confirmation, replayed = run_one_at_a_time({"candidate": candidate, "baseline": baseline})
+    assert len(replayed) <= 7
+    assert replayed.count(False) <= 1
+    assert confirmation.held == (replayed.count(True) == 6)
 
 
-@given(DRAWS, DRAWS)
-def test_draws_that_others_bought_beyond_those_needed_change_nothing(candidate, baseline):
+@given(REPLAYS, REPLAYS)
+def test_replays_that_others_paid_for_beyond_those_needed_change_nothing(candidate, baseline):
     outcomes = {"candidate": candidate, "baseline": baseline}
-    assert confirm(outcomes) == bought_one_at_a_time(outcomes)[0]
+    assert confirm(outcomes) == run_one_at_a_time(outcomes)[0]

@@ -101,7 +101,7 @@ def test_a_leak_names_the_subagent():
 )
 def test_the_baseline_alone_shows_what_needs_tracegrad_agent(name, cause):
     recording = RECORDINGS[name]
-    assessment = records.question(run_of(recording), [trace(recording["baseline"])]).assessment
+    assessment = records.context(run_of(recording), [trace(recording["baseline"])]).assessment
     assert (next(iter(assessment.needs.values()), None), assessment.excluded) == (cause, {})
 
 
@@ -183,8 +183,8 @@ def test_usage_leaves_out_what_ran_inside_a_tool_and_never_prices_the_unknown():
     assert (usage.model_calls, usage.tool_calls, usage.cost, usage.tokens) == (2, 1, None, None)
 
 
-def prospects_of(*baselines, **run):
-    return records.question(records.run(**run), list(baselines)).assessment
+def assessment_of(*baselines, **run):
+    return records.context(records.run(**run), list(baselines)).assessment
 
 
 def test_a_follow_up_that_repeats_the_first_question_is_still_a_conversation():
@@ -211,7 +211,7 @@ def test_a_follow_up_that_repeats_the_first_question_is_still_a_conversation():
 def test_a_session_that_failed_before_any_model_call_is_left_out_for_its_true_cause(name, session, cause, concerned):
     baseline = edited(name)["baseline"] | {"nodes": []}
     baseline["session"].update(session, status="failed")
-    assessment = prospects_of(trace(baseline))
+    assessment = assessment_of(trace(baseline))
     assert (list(assessment.excluded.values()), assessment.concerned) == ([cause], concerned)
 
 
@@ -219,7 +219,7 @@ def test_an_agent_with_a_similar_prompt_is_not_taken_for_an_older_version_of_the
     faq, seats, older = (f"You are the {each} agent. Follow the routine." for each in ("FAQ", "seat", "old FAQ"))
     both = records.trace("both", faq, model_calls=[records.model_call(faq), records.model_call(seats, root=False)])
     baselines = both, records.trace("seats", f"{seats} Now."), records.trace("older", older)
-    assessment = prospects_of(*baselines, baseline=faq, candidate=f"{faq} Cite it.")
+    assessment = assessment_of(*baselines, baseline=faq, candidate=f"{faq} Cite it.")
     assert assessment.excluded == {"seats": "not_reached", "older": "another_prompt"}
 
 
@@ -229,5 +229,5 @@ def test_conflicting_results_are_announced_only_where_sessions_would_share_a_his
         records.trace(str(n), f"Help {name} well.", tool_calls=[records.tool_call(str(n))] * (n < 2))
         for n, name in enumerate(names)
     ]
-    assessment = prospects_of(*baselines, baseline="Help {name} well.", candidate="Help {name} kindly.")
+    assessment = assessment_of(*baselines, baseline="Help {name} well.", candidate="Help {name} kindly.")
     assert [each.code for each in announcements(assessment)] == notices

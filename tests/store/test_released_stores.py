@@ -16,7 +16,7 @@ from tracegrad_pipeline.model.verdict import Conclusion, Excerpts, Verification
 from tracegrad_pipeline.shadow.batch import Batch
 from tracegrad_pipeline.store.formats import read_record
 
-# The other assets are copies of what Kitaru holds. tests/verify/test_first_release.py shows them worked out again.
+# The other assets are copies of what Kitaru holds. test_first_release.py shows them worked out again.
 MODELS = {
     "*.receipt.json": Receipt,
     "pipeline-run.json": Run,

@@ -3,9 +3,10 @@
 import json
 import os
 from datetime import UTC, datetime
+from pathlib import Path
 from uuid import UUID
 
-SHAPE = os.environ["SHAPE"]
+SHAPE = Path("shape.txt").read_text()
 RECORDING = "QUESTIONS" in os.environ
 QUESTIONS = json.loads(os.environ.get("QUESTIONS", '[""]'))
 IDENTITY = {"agent_version_id": UUID(os.environ["VERSION"]) if RECORDING else None}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from kitaru.worker.process import run_task_process
 
-from tests.agent.worker_tasks.rig import is_running, linux_only, open_rig, parent_of, rig_fixture, said, until  # noqa: F401
+from tests.agent.worker.tasks.rig import is_running, linux_only, open_rig, parent_of, rig_fixture, said, until  # noqa: F401
 from tracegrad_agent.worker.fork_platform import MOST_FORK_SERVERS
 
 pytestmark = linux_only

@@ -8,7 +8,7 @@ import time
 import certifi
 import pytest
 
-from tests.agent.worker_tasks.rig import linux_only, rig_fixture  # noqa: F401
+from tests.agent.worker.tasks.rig import linux_only, rig_fixture  # noqa: F401
 
 pytestmark = linux_only
 

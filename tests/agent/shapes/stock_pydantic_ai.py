@@ -1,48 +1,36 @@
-"""A real PydanticAI agent behind the real adapter. Only its model is scripted.
-
-With arguments it records: VERSION_ID QUESTION... Without, a worker is replaying it.
-"""
+"""A real PydanticAI agent behind Kitaru's own adapter, with its prompt in prompt.md and a scripted model of its own."""
 
 import os
-import sys
 from pathlib import Path
-from uuid import UUID
 
 from kitaru_pydantic_ai import KitaruAgent
 from pydantic import BaseModel
 from pydantic_ai import Agent
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
-
-PROJECT, VARIANT = Path(os.environ["PROJECT"]), os.environ["VARIANT"]
+from world import IDENTITY, QUESTIONS, SHAPE, act
 
 
 class Reply(BaseModel):
     answer: str
 
 
-def log(name, line):
-    with (PROJECT / name).open("a") as file:
-        print(line, file=file)
-
-
 def get_order(order: str) -> str:
-    log("tools.log", "get_order")
+    act("get_order")
     return f"order {order} shipped"
 
 
 def my_balance() -> int:
-    log("tools.log", "my_balance")
-    return len((PROJECT / "tools.log").read_text())
+    return act("my_balance")
 
 
 def search_account(order: str) -> str:
-    log("tools.log", "search_account")
+    act("search_account")
     return "found"
 
 
 def send_reply(answer: str) -> str:
-    log("tools.log", "send_reply")
+    act("send_reply")
     return "sent"
 
 
@@ -50,7 +38,8 @@ def model(messages, info):
     parts = [part for message in messages for part in message.parts]
     system = "".join(part.content for part in parts if part.part_kind == "system-prompt")
     question = next(part.content for part in parts if part.part_kind == "user-prompt")
-    log("model.log", repr((info.instructions, system)))
+    with Path("model.log").open("a") as log:
+        print(repr((info.instructions, system)), file=log)
     (topic, order), cites = question.split()[-2:], "cite" in system
     if not any(part.part_kind == "tool-return" for part in parts):
         calls = [ToolCallPart("my_balance", {}) if topic == "balance" else ToolCallPart("get_order", {"order": order})]
@@ -63,19 +52,19 @@ def model(messages, info):
     )
 
 
-prompt = (PROJECT / "prompt.md").read_text()
-if VARIANT == "instructions":
+prompt = Path("prompt.md").read_text()
+if SHAPE == "instructions":
     given = {"instructions": prompt}
-elif VARIANT == "parts":
+elif SHAPE == "parts":
     given = {"system_prompt": [prompt, "Never give refunds."]}
 else:
     given = {"system_prompt": prompt}
 support = Agent(
-    FunctionModel(model, model_name=VARIANT),
+    FunctionModel(model, model_name=os.environ.get("MODEL", "plain")),
     tools=[get_order, my_balance, search_account],
-    output_type=send_reply if VARIANT == "output-function" else Reply,
+    output_type=send_reply if SHAPE == "output-function" else Reply,
     **given,
 )
-agent = KitaruAgent(support, agent_version_id=UUID(sys.argv[1]) if sys.argv[1:] else None)
-for question in sys.argv[2:] or [""]:
+agent = KitaruAgent(support, **IDENTITY)
+for question in QUESTIONS:
     agent.run_sync(question)

@@ -11,13 +11,14 @@ import pytest
 from testkit.project import wait_for
 from testkit.turns import Tool, Turn
 
+pytestmark = pytest.mark.dagster
 RELEASE = "16b0c10"
 
 
 @pytest.fixture(scope="module")
 def code(tmp_path_factory):
     archive = subprocess.run(
-        ["git", "archive", RELEASE, "tracegrad_pipeline"], cwd=Path(__file__).parents[2], capture_output=True
+        ["git", "archive", RELEASE, "tracegrad_pipeline"], cwd=Path(__file__).parents[3], capture_output=True
     )
     if archive.returncode:
         pytest.skip("This clone lacks the release's commit.")

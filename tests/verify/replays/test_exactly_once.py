@@ -25,6 +25,7 @@ def dagster_statuses(project):
         return [run.status.value for run in reversed(instance.get_runs())]
 
 
+@pytest.mark.dagster
 @pytest.mark.parametrize("seed", range(2))
 def test_kill_9_at_any_point_ends_in_one_run_and_the_same_result(project, scene, proxy, seed):
     """Ten kills a seed. Idempotency keys are stripped, as if they had always expired."""
@@ -90,6 +91,7 @@ def test_lost_responses_to_the_create_request(project, scene, proxy, keys_expire
     assert len(scene.runs()) == (3 if keys_expired else 1)
 
 
+@pytest.mark.dagster
 def test_a_dagster_run_that_died_after_the_verdict_is_closed_by_asking_again(project, scene, store):
     scene.prepare(2)
     project.run(scene)
@@ -102,6 +104,7 @@ def test_a_dagster_run_that_died_after_the_verdict_is_closed_by_asking_again(pro
     assert dagster_statuses(project) == ["SUCCESS", "FAILURE", "SUCCESS"]
 
 
+@pytest.mark.dagster
 def test_two_processes_and_a_deleted_store(project, scene):
     scene.prepare()
     project.run(scene)
@@ -133,6 +136,7 @@ def test_of_twins_from_two_accounts_the_lower_number_survives(project, scene, pr
     assert worker.agent_runs.total() == 4
 
 
+@pytest.mark.dagster
 def test_ctrl_c_exits_130_and_the_same_command_resumes_even_with_rerun(project, scene):
     worker = scene.prepare()
     project.run(scene)

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from kitaru.worker.process import TaskProcess, run_task_process
 
-from tests.agent.worker_tasks.rig import is_running, linux_only, rig_fixture, said, until  # noqa: F401
+from tests.agent.worker.tasks.rig import is_running, linux_only, rig_fixture, said, until  # noqa: F401
 from tracegrad_agent.worker.fork_platform import forking_tasks
 from tracegrad_agent.worker.invocation import NotForkable, recognise
 

@@ -1,12 +1,7 @@
-"""A real LangGraph agent behind the real adapter. Only its model is scripted.
+"""A real LangGraph agent behind Kitaru's own adapter, with its prompt in prompt.md and a scripted model of its own."""
 
-With arguments it records: VERSION_ID QUESTION... Without, a worker is replaying it.
-"""
-
-import os
-import sys
 from pathlib import Path
-from uuid import UUID, uuid4
+from uuid import uuid4
 
 from kitaru_langgraph import CapturePolicy, KitaruGraphRunner
 from kitaru_langgraph.langchain import KitaruLangGraphMiddleware
@@ -16,16 +11,14 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
-
-PROJECT = Path(os.environ["PROJECT"])
+from world import IDENTITY, QUESTIONS, SHAPE, act
 
 
 def logged(name):
     @tool(name)
     def call(order: str) -> str:
         """Logs each real call."""
-        with (PROJECT / "tools.log").open("a") as file:
-            print(name, file=file)
+        act(name)
         return ask(billing, "invoice 1") if name == "ask_billing" else f"order {order} shipped"
 
     return call
@@ -78,11 +71,11 @@ runner = KitaruGraphRunner.from_agent_factory(
     factory_kwargs={
         "model": Scripted(),
         "tools": [logged(name) for name in ("get_order", "search_account", "ask_billing")],
-        "system_prompt": (PROJECT / "prompt.md").read_text(),
-        "middleware": [screen, *([TodoListMiddleware()] if os.environ["VARIANT"] == "todo" else [])],
+        "system_prompt": Path("prompt.md").read_text(),
+        "middleware": [screen, *([TodoListMiddleware()] if SHAPE == "todo" else [])],
     },
-    capture_policy=CapturePolicy(redactor=lambda value: value) if os.environ["VARIANT"] == "redacted" else None,
-    agent_version_id=UUID(sys.argv[1]) if sys.argv[1:] else None,
+    capture_policy=CapturePolicy(redactor=lambda value: value) if SHAPE == "redacted" else None,
+    **IDENTITY,
 )
-for question in sys.argv[2:] or [""]:
+for question in QUESTIONS:
     ask(runner, question)

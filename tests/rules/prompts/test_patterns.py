@@ -98,18 +98,13 @@ prose = st.text("ab .\n", min_size=1, max_size=6)
 
 @given(st.sampled_from(list(RENDERERS)), st.data())
 def test_a_match_is_the_real_rendering_or_a_refusal(syntax, data):
-    names = data.settled_replay(st.lists(st.sampled_from("xyz"), min_size=1, max_size=4))
-    values = {name: data.settled_replay(st.text("ab .\n{}", max_size=6)) for name in "xyz"}
+    names = data.draw(st.lists(st.sampled_from("xyz"), min_size=1, max_size=4))
+    values = {name: data.draw(st.text("ab .\n{}", max_size=6)) for name in "xyz"}
 
     def template(slots):
-        return (
-            "Start"
-            + "".join(data.settled_replay(prose) + syntax % name for name in slots)
-            + data.settled_replay(prose)
-            + "the very end"
-        )
+        return "Start" + "".join(data.draw(prose) + syntax % name for name in slots) + data.draw(prose) + "the very end"
 
-    baseline, candidate = template(names), template(data.settled_replay(st.lists(st.sampled_from(names), max_size=4)))
+    baseline, candidate = template(names), template(data.draw(st.lists(st.sampled_from(names), max_size=4)))
     recorded, expected = (RENDERERS[syntax](each, values) for each in (baseline, candidate))
     try:
         result = sent(baseline, candidate, recorded)

@@ -20,12 +20,12 @@ from kitaru.api_models.v1.plugin import ScriptPluginSource
 from kitaru.api_models.v1.session import SessionListParams
 from kitaru.api_models.v1.session_run import SessionRunCreateRequest
 
-from tests.agent.worker_tasks.rig import linux_only
+from tests.agent.worker.tasks.rig import linux_only
 from tracegrad_agent.worker.command import main
 from tracegrad_pipeline.sandbox.processes import Service
 from tracegrad_pipeline.sandbox.server import KitaruServer
 
-AGENT = Path(__file__).with_name("worker_tasks") / "agent.py"
+AGENT = Path(__file__).with_name("tasks") / "agent.py"
 WORKER = [sys.executable, "-m", "tracegrad_agent.worker"]
 EVALUATOR = b"""
 import sys

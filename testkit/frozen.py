@@ -1,0 +1,5 @@
+"""Imported last by the process that tests fork. Each fork would otherwise copy all its memory to collect garbage."""
+
+import gc
+
+gc.freeze()
