@@ -49,7 +49,7 @@ def test_the_rules_that_init_writes_answer_a_model_that_rewords(lab, framework):
     project = lab.install("searching_agent", framework).record(*QUESTIONS).project
     assert "has rules for" in project("init", "--agent", lab.scene.agent, "--yes", "--starter", "none").out
     rules = {
-        "refund": {"stub": {"status": "queued", "to": "", "id": 0}},
+        "refund": {"fold": ["name"], "stub": {"status": "queued", "to": "", "id": 0}},
         "search": {"near": ["query"]},
         "status": {"ignore": ["reason"]},
     }

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from testkit.records import AGENT, TARGET, evidence, trace
+from testkit.records import AGENT, TARGET, context, evidence, trace
 from testkit.records import experiment_run as bought
 from testkit.records import run as made
 from testkit.turns import BASELINE, CANDIDATE

@@ -62,6 +62,7 @@ CASES = {
         ["first look"] * 4,
         ["exact unpaid", "loose paid", "loose shipped", "loose shipped"],
     ),
+    "nor after a call was left out": (STATUS, IGNORE, ["after paying", "x"], ["exact paid", "loose shipped"]),
     "a repeat with the same result is exact": (in_turn(("a", "1"), ("b", "1")), IGNORE, ["a", "a"], ["exact 1"] * 2),
     "researchers keep their own, in any order and however often": (
         RESEARCHERS,
@@ -110,6 +111,12 @@ CASES = {
 @pytest.mark.parametrize(("recorded", "rule", "replayed", "expected"), CASES.values(), ids=CASES)
 def test_the_order_of_answers(recorded, rule, replayed, expected):
     assert answers(recorded, rule, replayed) == expected
+
+
+def test_an_argument_that_one_side_leaves_at_its_default_is_equal():
+    """The pipeline knows no defaults. The agent tells it the call as the recording spells it."""
+    replayed = call("prices of oil").model_copy(update={"asked": {"text": "prices of oil", "topic": "news"}})
+    assert answers([call("oil prices", "1", topic="news")], {"near": ["text", "topic"]}, [replayed]) == ["near 1"]
 
 
 TEXTS = st.sampled_from(

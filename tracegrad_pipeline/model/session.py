@@ -81,7 +81,7 @@ class ToolCall(BulkRecord):
     agent: str = ""
     """The speaker of the model call that asked for it."""
     branch: int = 0
-    """Equal for the calls of one conversation. Agents that work side by side have one each."""
+    """Agents that worked side by side have one each. All other calls have 0."""
     order: int | None = None
     """Its place among the calls that tracegrad-agent answered from the session's recording."""
     result_hash: str | None = None

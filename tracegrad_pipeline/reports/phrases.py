@@ -136,6 +136,8 @@ def remarks(result: VerificationResult, door: Door) -> list[str]:
         exact, assisted = sum(result.exact_counts.values()), len(result.rule_helped_sessions)
         split = f"Exact: {counted(exact, 'session')}. " * bool(result.measures)
         lines.append(f"{split}Assisted: {counted(assisted, 'session')}, in which a tool rule answered a call.")
+        if moves := result.assisted_counts["improved"] + result.assisted_counts["regressed"]:
+            lines[-1] += f" A rule's answer may be what moved {moves:,} of them, so read those calls."
     if result.borrowed_calls:
         lines.append(f"Borrowed: {counted(result.borrowed_calls, 'new tool call')} answered from other sessions.")
     return lines

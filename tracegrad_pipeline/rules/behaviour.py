@@ -78,7 +78,7 @@ def remedy(call: ToolCall, baseline: Trace) -> Remedy | None:
     }
     ignore = [name for name, kind in kinds.items() if kind == "comment"]
     rest = [name for name in kinds if name not in ignore]
-    if rest and effect_of(call.name) == "acts":
+    if rest and effect_of(call.name) in ("acts", "may_act") and "query" not in kinds.values():
         return Remedy(tool=call.name, stub=True, sessions=sessions)
     if all(kinds[name] and closeness(call, nearest, name, Signature()) for name in rest):
         return Remedy(tool=call.name, fold=fold, ignore=ignore, near=rest, sessions=sessions)

@@ -171,7 +171,7 @@ def test_the_printed_stub_has_the_shape_of_a_real_result_and_none_of_its_data(pr
     scene.prepare(3, agent)
     project.run(scene)
     (line,) = (line for line in project("verify").out.splitlines() if line.startswith("stub"))
-    assert tomllib.loads(line)["stub"] == {"accepted": True, "to whom": [], "queue": {}}
+    assert tomllib.loads(line)["stub"] == {"accepted": True, "queue": {"id": 0}}
     assert "Zoë" not in project("report", "--format", "markdown").out
 
 

@@ -8,6 +8,7 @@ from kitaru.api_models.v1.session_node import NodeStatus, NodeType
 from kitaru.api_models.v1.session_node import SessionNodeResponse as Node
 from pydantic import JsonValue
 
+from tracegrad_pipeline.kitaru.readers.branches import branches
 from tracegrad_pipeline.kitaru.readers.generic import MISS, Asked, Reader, Said, Sent, fields
 from tracegrad_pipeline.model.session import (
     Message,
@@ -156,19 +157,7 @@ class Calls:
 
     @cached_property
     def _branches(self) -> list[int]:
-        """For each model call. One continues the conversation whose tool result it saw last, unless another has."""
-        branches: list[int] = []
-        askers: dict[str, int] = {}
-        continued: set[int] = set()
-        for position, said in enumerate(self._said):
-            earlier = askers.get(self._latest_result.get(position) or "?")
-            if earlier is None or earlier in continued or not said.calls:
-                branches.append(position)
-            else:
-                branches.append(branches[earlier])
-                continued.add(earlier)
-            askers |= {call.call_id: position for call in said.calls}
-        return branches
+        return branches(self.model_nodes, self._said, self._latest_result)
 
     @cached_property
     def tools(self) -> list[tuple[ToolCall, RecordedCall, bool]]:

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from tracegrad_pipeline.shared.arguments import wording
 from tracegrad_pipeline.shared.similarity import words_of
 
-Effect = Literal["acts", "reads"]
+Effect = Literal["acts", "may_act", "reads"]
 # comment: says why the call is made. query: says what to look for. prose: any other free text.
 TextKind = Literal["comment", "query", "prose"]
 
@@ -25,11 +25,11 @@ _ACTS = vocabulary(
     reschedule reserve reset restart revoke save send set submit subscribe think unlock unsubscribe update upload upsert
     write"""
 )
-# Each is a noun too, as in `refund_policy`, so it counts only where no word says that the tool reads.
+# Each is a noun too, as in `refund_policy`, so it counts only at the start, and where no word says otherwise.
 _MAY_ACT = vocabulary("book charge email exchange issue log mark place post record refund reply schedule transfer")
 _READS = vocabulary(
-    """availability balance browse calculate check count describe details download eligibility fetch find get history
-    info list load look lookup policy query read retrieve search show status view"""
+    """availability balance browse calculate can check count describe details download eligibility eligible fetch find
+    get has history info is list load look lookup policy query read retrieve search show status validate view"""
 )
 _COMMENTS = vocabulary("explanation justification rationale reason reasoning reflection thinking thought thoughts why")
 _QUERIES = vocabulary("keyword keywords phrase q queries query question questions search term terms topic")
@@ -53,15 +53,16 @@ def effect_of(tool: str) -> Effect | None:
     for word in words:
         if word in _READS or word in _ACTS:
             return "reads" if word in _READS else "acts"
-    return "acts" if _MAY_ACT.intersection(words) else None
+    return "may_act" if _MAY_ACT.intersection(words[:1]) else None
 
 
 def text_kind(argument: str, values: Sequence[JsonValue]) -> TextKind | None:
     """None for an argument that is no free text, such as an id, a name, a choice from a menu, or code."""
     words, given = name_words(argument)[-1:], [value for value in values if value not in (None, "", [])]
     texts = [text for value in given if (text := wording(value))]
+    from_a_menu = len(texts) >= _ENOUGH_TO_SEE_A_MENU and len(set(texts)) * 3 <= len(texts)
     if _COMMENTS.intersection(words) and all(isinstance(value, str) for value in given):
-        return "comment"
+        return None if from_a_menu else "comment"
     if not texts or len(texts) * 2 < len(given) or _KEYS.intersection(words):
         return None
     if fmean(bool(_CODE.search(text)) for text in texts) > 0.5:
@@ -70,5 +71,4 @@ def text_kind(argument: str, values: Sequence[JsonValue]) -> TextKind | None:
         return "query"
     split = [words_of(text) if " " in text.strip() or not text.isascii() else [] for text in texts]
     ordinary = fmean(sum(word.isalpha() and not word[0].isupper() for word in each) for each in split)
-    from_a_menu = len(texts) >= _ENOUGH_TO_SEE_A_MENU and len(set(texts)) * 3 <= len(texts)
     return "prose" if ordinary >= _PROSE_WORDS and not from_a_menu else None

@@ -7,14 +7,14 @@ only text that it keeps is made of words that any tool could say.
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pydantic import JsonValue
 
 from tracegrad_pipeline.model.session import RecordedCall, parsed
 from tracegrad_pipeline.rules.tools.kinds import name_words, vocabulary
+from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.shared.similarity import words_of
-from tracegrad_pipeline.text import as_text
 
 PLAIN_ACKNOWLEDGEMENT = "OK"
 _ANY_TOOLS_WORDS = vocabulary(
@@ -24,7 +24,9 @@ _ANY_TOOLS_WORDS = vocabulary(
     successfully the to transferred updated was your"""
 )
 _FAILURE = re.compile(r"\W*(error|fail|exception|invalid|unable|cannot|could not)", re.IGNORECASE)
-_FIELD = re.compile(r"[A-Za-z_][A-Za-z_ -]*")
+_FIELD = re.compile(r"[a-z_][A-Za-z_]*")
+_ANY_RECORDS_WORDS = _ANY_TOOLS_WORDS | vocabulary("amount code date id message number result state status total type")
+_ENOUGH_TO_SEE_FIELDS = 3
 
 
 def _failed(result: JsonValue) -> bool:
@@ -38,24 +40,33 @@ def _kind(value: JsonValue) -> type:
     return int if type(value) is float else type(value)
 
 
-class _Blanker:
-    def __init__(self, tool: str, given: set[str]) -> None:
-        self._harmless, self._given = _ANY_TOOLS_WORDS.union(name_words(tool)), given
+def _texts(value: JsonValue) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif isinstance(value, str):
+        yield value.casefold()
 
-    def _is_a_field(self, key: str) -> bool:
-        """A result may be keyed by an id, or by a name that the call was given."""
-        return bool(_FIELD.fullmatch(key)) and key.casefold() not in self._given
+
+class _Blanker:
+    def __init__(self, calls: Sequence[RecordedCall]) -> None:
+        self._harmless = _ANY_TOOLS_WORDS.union(name_words(calls[0].name))
+        self._given = {text for call in calls for text in _texts(call.arguments)}
+        self._varied = len({digest(call.arguments) for call in calls}) >= _ENOUGH_TO_SEE_FIELDS
+
+    def _fields(self, tables: Sequence[dict[str, JsonValue]]) -> list[str]:
+        """A table may be keyed by ids or by people. It is taken for a record only if something shows that it is."""
+        keys = [key for key in tables[0] if _FIELD.fullmatch(key) and key.casefold() not in self._given]
+        keys = [key for key in keys if all(key in each for each in tables)]
+        steady = len(tables) >= _ENOUGH_TO_SEE_FIELDS and all(each.keys() == tables[0].keys() for each in tables)
+        familiar = any(_ANY_RECORDS_WORDS.intersection(name_words(key)) for key in keys)
+        return keys if familiar or (steady and self._varied) else []
 
     def blank(self, values: Sequence[JsonValue], *, nested: bool = False) -> JsonValue:
         kind = Counter(map(_kind, values)).most_common(1)[0][0]
         values = [each for each in values if _kind(each) is kind]
         if tables := [each for each in values if isinstance(each, dict)]:
-            # Keys that differ between results, or that only one shows, may be data too.
-            steady = len(tables) > 1 and all(each.keys() == tables[0].keys() for each in tables)
-            keys = [key for key in tables[0] if self._is_a_field(key) and all(key in each for each in tables)]
-            blanks = {
-                key: self.blank([each[key] for each in tables], nested=True) for key in keys if steady or not nested
-            }
+            blanks = {key: self.blank([each[key] for each in tables], nested=True) for key in self._fields(tables)}
             return {key: value for key, value in blanks.items() if value is not None}
         if kind is bool:
             return values.count(True) * 2 >= len(values)
@@ -74,8 +85,7 @@ def acknowledgement(calls: Sequence[RecordedCall]) -> JsonValue:
     good = [call.value for call in answered if not _failed(parsed(call.value))]
     if not good:
         return PLAIN_ACKNOWLEDGEMENT
-    texts = [as_text(value).casefold() for call in calls for value in call.arguments.values() if isinstance(value, str)]
-    stub = _Blanker(calls[0].name, set(texts)).blank(list(map(parsed, good)))
+    stub = _Blanker(calls).blank(list(map(parsed, good)))
     if stub is None:
         return PLAIN_ACKNOWLEDGEMENT
     # Code that reads the tool's JSON text must get text again.

@@ -4,6 +4,7 @@ tracegrad-agent serves the answer. The pipeline works it out again, and compares
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import product, starmap
 from typing import Literal, NamedTuple, Protocol
 
 from pydantic import JsonValue
@@ -44,7 +45,7 @@ class Call(Protocol):
 class Recorded(Call, Protocol):
     @property
     def branch(self) -> int:
-        """Equal for the calls of one conversation. Agents that work side by side have one each."""
+        """Agents that worked side by side have one each. All other calls share one."""
 
     @property
     def turn(self) -> int:
@@ -76,11 +77,17 @@ def alike(
 
 
 def closeness(call: Call, other: Call, name: str, signature: Signature) -> float:
-    ours, theirs = (each.arguments.get(name, signature.defaults.get(name)) for each in (call, other))
-    if folded_hash(ours) == folded_hash(theirs):
-        return 1.0
-    text, other_text = wording(ours), wording(theirs)
-    return similarity(text, other_text) if text and other_text else 0.0
+    def between(ours: JsonValue, theirs: JsonValue) -> float:
+        if folded_hash(ours) == folded_hash(theirs):
+            return 1.0
+        text, other_text = wording(ours), wording(theirs)
+        return similarity(text, other_text) if text and other_text else 0.0
+
+    ours, theirs = (
+        [form.get(name, signature.defaults.get(name)) for form in (each.arguments, each.asked) if form is not None]
+        for each in (call, other)
+    )
+    return max(starmap(between, product(ours, theirs)))
 
 
 class ToolMatcher:
@@ -145,6 +152,8 @@ class ToolMatcher:
                 return None
             branch = recorded[closest(positions)].branch
             positions = [at for at in positions if recorded[at].branch == branch]
+        reached = max((recorded[at].turn for at in positions if at in self._used), default=0)
+        positions = [at for at in positions if recorded[at].turn >= reached]
         turn = recorded[self._next(positions)].turn
         return closest([at for at in self._unused(positions) or positions if recorded[at].turn == turn])
 
