@@ -10,7 +10,7 @@ demo: $(VENV)/.demo postgres
 	@$(VENV)/bin/tracegrad demo $(ARGS)
 
 test: lint postgres browser
-	$(VENV)/bin/pytest -n 2 --dist worksteal $(ARGS)
+	$(VENV)/bin/pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
@@ -33,6 +33,6 @@ $(VENV)/bin/pip:
 # A worker starts a process for each replay, and each is twice as quick with compiled bytecode.
 $(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml $(AGENT)/pyproject.toml constraints.txt | $(VENV)/bin/pip
 	@echo "Installing into $(VENV); this takes a minute or two the first time."
-	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[$*]' --editable $(AGENT)
-	$(VENV)/bin/python -m compileall -q tracegrad_pipeline $(AGENT)
+	$(VENV)/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[$*]' --editable $(AGENT)
+	$(VENV)/bin/python -m compileall -qq -j 0 $(VENV)/lib tracegrad_pipeline $(AGENT) || true
 	@touch $@

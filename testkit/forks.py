@@ -1,5 +1,6 @@
 """Python programs in processes of their own, forked from one that has imported the large libraries already."""
 
+import gc
 import multiprocessing
 import os
 import runpy
@@ -42,6 +43,7 @@ def _run(command, cwd, env, outputs):
     sys.argv = command
     sys.path.insert(0, str(Path(command[0]).absolute().parent))
     runpy.run_path(command[0], run_name="__main__")
+    gc.collect()  # The process ends without the usual shutdown, which would close its files and databases.
 
 
 class Forked:

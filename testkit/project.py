@@ -21,11 +21,11 @@ BIN = Path(sys.executable).parent
 
 
 def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.03
     while not (found := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"still false after {seconds} s")
-        time.sleep(0.03)
+        time.sleep(pause := min(0.25, pause * 1.2))
     return found
 
 
@@ -114,5 +114,4 @@ class Project:
         for child in self.children:
             if child.poll() is None:
                 child.kill()
-            if child.returncode is None:
-                child.communicate()
+            child.communicate()

@@ -60,3 +60,4 @@ class Proxy:
     def close(self):
         self._server.shutdown()
         self._server.server_close()
+        self._upstream.close()

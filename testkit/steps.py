@@ -1,8 +1,15 @@
 """A verification's steps, called as its assets call them, for the tests in which Dagster is not the subject."""
 
+from tracegrad_pipeline.assets.execution import register_partitions
+from tracegrad_pipeline.assets.wiring import RUNS
 from tracegrad_pipeline.verify import preflight
 from tracegrad_pipeline.verify.comparison import mark_answered, publish
 from tracegrad_pipeline.verify.steps import VerificationSteps
+
+
+def register_batches_only(store, partitions):
+    if RUNS not in partitions:
+        register_partitions(store, partitions)
 
 
 def execute(jobs, proposal, asked):

@@ -44,7 +44,7 @@ class ScriptedWorker:
             self.connection.find(self.connection.client.workers.delete(self.id))
 
     async def _claim(self, client):
-        tasks = set()
+        tasks, pause = set(), 0
         while not self._stopping:
             for task in [task for task in tasks if task.done()]:
                 tasks.remove(task)
@@ -56,8 +56,9 @@ class ScriptedWorker:
                         await client.tasks.claim(TaskClaimRequest(max_tasks=self.concurrency - len(tasks)))
                     ).tasks
             tasks |= {asyncio.create_task(self._perform(item)) for item in claimed}
-            if not claimed:
-                await asyncio.sleep(0.05)
+            # Each claim costs the server as much as any request, so an idle worker asks less and less often.
+            pause = 0 if claimed else 0.05 if tasks else min(0.3, pause + 0.05)
+            await asyncio.sleep(pause)
         await asyncio.gather(*tasks)
 
     async def _perform(self, item):

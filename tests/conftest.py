@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -15,6 +16,7 @@ from testkit.lab import Lab
 from testkit.project import Project
 from testkit.proxy import Proxy
 from testkit.scene import Scene
+from tracegrad_pipeline.assets import execution
 from tracegrad_pipeline.jobs import Jobs
 from tracegrad_pipeline.kitaru.connection import Connection
 from tracegrad_pipeline.resources.instance import dagster_home
@@ -28,7 +30,21 @@ expect.set_options(timeout=60_000)
 # A shell starts a background job with Ctrl-C ignored, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+# Tests reach only loopback, and every HTTP client would otherwise parse all the trusted certificates.
+os.environ.pop("SSL_CERT_FILE", None)
+os.environ["SSL_CERT_DIR"] = os.devnull
 Project.forks = True
+gc.set_threshold(50_000)
+
+
+def shares_the_lab(item):
+    return "lab" in item.fixturenames and not item.get_closest_marker("own_worker")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in filter(shares_the_lab, items):
+        item.add_marker(pytest.mark.xdist_group("lab"))
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +75,7 @@ def _dagster_only_where_it_is_the_subject(request, monkeypatch, dagster_instance
     if not request.node.get_closest_marker("dagster"):
         monkeypatch.setenv("DAGSTER_HOME", str(dagster_instance))
         monkeypatch.setattr(Jobs, "_execute", steps.execute)
+        monkeypatch.setattr(execution, "register_partitions", steps.register_batches_only)
 
 
 @pytest.fixture(scope="session")
@@ -80,8 +97,7 @@ def shared_lab(postgres, tmp_path_factory):
 
 @pytest.fixture
 def shared(request):
-    wanted = "lab" in request.fixturenames and not request.node.get_closest_marker("own_worker")
-    return request.getfixturevalue("shared_lab") if wanted else None
+    return request.getfixturevalue("shared_lab") if shares_the_lab(request.node) else None
 
 
 @pytest.fixture

@@ -46,7 +46,7 @@ def test_langgraph(project, lab):
 @pytest.mark.own_worker
 def test_openai_agents(lab):
     lab.install("openai_agents_agent", "text", worker=KITARUS_WORKER).import_from("kitaru_")
-    lab.record('1: get_order {"order": 1}').edit()
+    lab.record("1: transfer_to_orders {}").edit()
     assert "from tracegrad_agent.openai_agents import KitaruRunner" in lab.verify(code=3)["reason"]
     assert (lab.endpoint.requests, lab.effects) == ([], [])
 

@@ -58,7 +58,9 @@ def test_the_limit_on_cost(budget, costs, code):
     tripwire = Tripwire(set(), budget)
     for number, cost in [*enumerate(costs)] * 2:
         tripwire.charge(trace(str(number), BASELINE, usage=Usage(cost=cost)))
-    assert (tripwire.stop() and tripwire.stop().code) == code
+    found = tripwire.stop()
+    assert (found and found.code) == code
+    assert code != "spend_unknown" or "recorded no cost" in word(found)
 
 
 @pytest.mark.parametrize(("needed", "expected"), [(1, {"safe"}), (2, {"safe", "risky"})])

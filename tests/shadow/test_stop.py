@@ -53,6 +53,7 @@ def test_ctrl_c_withdraws_what_is_queued_and_lets_what_runs_finish(project, scen
     resumes_with_each_sample_once(project, worker)
 
 
+@pytest.mark.dagster
 def test_terminating_the_dagster_run_starts_nothing_new(project, scene, store, worker):
     register_partitions(store, {BATCHES: ["batch-0001"]})
     config = f'{{"ops": {{"batch": {{"config": {{"step": "{scene.agent}"}}}}}}}}'

@@ -7,6 +7,7 @@ import pytest
 
 from testkit.records import TARGET, run, store_verification
 from testkit.turns import BASELINE, CANDIDATE
+from tracegrad_pipeline.records import FORMAT_VERSION
 from tracegrad_pipeline.store.decisions import load_decisions
 
 FINE, FAILED = [(0, 1), (1, 0)], [(1, "crash"), (1, "crash")]
@@ -144,7 +145,10 @@ def test_a_kitaru_table_gates_a_run_made_without_one(project):
     ("damage", "message"),
     [
         (lambda text: text[: len(text) // 2], "damaged or cut short"),
-        (lambda text: text.replace('"format_version":2', '"format_version":3'), "Upgrade"),
+        (
+            lambda text: text.replace(f'"format_version":{FORMAT_VERSION}', f'"format_version":{FORMAT_VERSION + 1}'),
+            "Upgrade",
+        ),
         (lambda text: '{"format_version": 7}', "Upgrade"),
     ],
 )

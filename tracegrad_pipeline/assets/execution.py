@@ -13,11 +13,16 @@ from tracegrad_pipeline.resources.instance import alive, open_instance
 from tracegrad_pipeline.store.folder import Store
 
 
-def register_partitions(store: Store, partitions: Mapping[str, Sequence[str]]) -> None:
+def _register(store: Store, instance: dg.DagsterInstance, partitions: Mapping[str, Sequence[str]]) -> None:
     # Locked, because Dagster looks and then inserts.
-    with open_instance(store) as instance, store.locked("partitions"):
+    with store.locked("partitions"):
         for name, keys in partitions.items():
             instance.add_dynamic_partitions(name, keys)
+
+
+def register_partitions(store: Store, partitions: Mapping[str, Sequence[str]]) -> None:
+    with open_instance(store) as instance:
+        _register(store, instance, partitions)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -38,13 +43,13 @@ class Execution:
 
     def run(self, **resources: object) -> None:
         """Raises our own error, not Dagster's wrapping of it."""
-        register_partitions(self.store, {self.partitions: [self.key]})
         job = with_shared_resources(self.group, **resources).resolve_job_def(self.job)
         run_config = {
             "ops": {asset: {"config": dict(values)} for asset, values in self.config.items()},
             "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
         }
         with open_instance(self.store) as instance, alive(self.store, self.dagster_run_id):
+            _register(self.store, instance, {self.partitions: [self.key]})
             try:
                 job.execute_in_process(run_config, instance, partition_key=self.key, run_id=self.dagster_run_id)
             except VerdictStandsOut:

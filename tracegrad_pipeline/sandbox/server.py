@@ -11,6 +11,9 @@ from pathlib import Path
 from tracegrad_pipeline.sandbox.postgres import Postgres
 from tracegrad_pipeline.sandbox.processes import LOOPBACK, Service, answers, free_port
 
+# At Python's own threshold, the server spends about a tenth of its time collecting garbage.
+_SERVE = "import gc, runpy; gc.set_threshold(50_000); runpy.run_module('kitaru.server.api.main', run_name='__main__')"
+
 
 class KitaruServer:
     def __init__(self, postgres: Postgres, folder: Path, settings: Mapping[str, str] | None = None) -> None:
@@ -28,6 +31,8 @@ class KitaruServer:
             "CORS_ALLOW_ORIGINS": self.url,
             "ANALYTICS_OPT_IN": "false",
             "LOG_LEVEL": "WARNING",
+            # Connections beyond the pool are opened and closed for each request, which costs more than the request.
+            "DB_POOL_SIZE": "15",
             "DB_HOST": LOOPBACK,
             "DB_PORT": str(postgres.port),
             "DB_PWD": postgres.password,
@@ -44,7 +49,7 @@ class KitaruServer:
 
     def start(self) -> None:
         self.service = Service(
-            [sys.executable, "-m", "kitaru.server.api.main"],
+            [sys.executable, "-c", _SERVE],
             log=self.folder / "kitaru.log",
             env=self.environment() | {f"KITARU_SERVER_{name}": value for name, value in self._settings.items()},
         )

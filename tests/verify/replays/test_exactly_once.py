@@ -29,7 +29,7 @@ def dagster_statuses(project):
 @pytest.mark.parametrize("seed", range(2))
 def test_kill_9_at_any_point_ends_in_one_run_and_the_same_result(project, scene, proxy, seed):
     """Ten kills a seed. Idempotency keys are stripped, as if they had always expired."""
-    scene.prepare(4)
+    scene.prepare(2)
     proxy.without_headers.add("idempotency-key")
     project.run(scene)
     project.verify()

@@ -97,6 +97,7 @@ def test_a_full_disk_mid_run_loses_nothing(project, scene, monkeypatch):
     assert len(scene.runs()) == 1
 
 
+@pytest.mark.dagster
 def test_cut_files_are_read_again_or_named(project, scene):
     scene.prepare()
     project.run(scene)

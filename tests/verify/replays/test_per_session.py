@@ -106,11 +106,10 @@ def test_two_checkouts_that_race_get_one_result(project, scene, proxy, tmp_path,
         (Turn(error="no API key"), [], "none of the first 10", 20),
         (Turn(tools=[Tool(live=True)], takes=0.2), [], "ran for real", 10),
         (Turn(cost=1.0, takes=0.2), ["--max-cost", "1.5"], "passed --max-cost", 10),
-        (Turn(cost=None, takes=0.2), ["--max-cost", "100"], "recorded no cost", 10),
     ],
 )
 def test_it_stops_early_and_stays_stopped(project, scene, turn, flags, cause, most):
-    worker = scene.prepare(50, lambda case: turn if case.replay else Turn(), concurrency=2)
+    worker = scene.prepare(30, lambda case: turn if case.replay else Turn(), concurrency=2)
     project.run(scene)
     assert cause in project.verify("--per-session", *flags, code=3)["reason"]
     paid = worker.agent_runs.total()

@@ -34,20 +34,13 @@ def test_one_live_tool_cancels_the_run_even_with_keep_going(project, scene):
     project("apply", "--yes", code=1)
 
 
-@pytest.mark.parametrize(
-    ("turn", "cause"),
-    [
-        (lambda case: Turn(prompt=BASELINE), "the agent ignored the override"),
-        (lambda case: Turn(error="no API key"), "no API key"),
-        (lambda case: Turn(tools=[Tool("search")]), "TOOL_HISTORY_MISS"),
-    ],
-)
-def test_a_doomed_run_is_cancelled_and_explained(project, scene, turn, cause):
-    worker = scene.prepare(60, first_then_slow(10, turn))
+def test_a_doomed_run_is_cancelled_and_explained(project, scene):
+    """tests/rules/test_stop_conditions.py has each cause."""
+    worker = scene.prepare(40, first_then_slow(10, lambda case: Turn(prompt=BASELINE)))
     project.run(scene)
     reason = project.verify(code=3)["reason"]
     assert "none of the first 10" in reason
-    assert cause in reason
+    assert "the agent ignored the override" in reason
     assert "--rerun" in reason
     assert worker.agent_runs.total() <= 30
     assert project.verify(code=3)["reason"] == reason
