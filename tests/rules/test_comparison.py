@@ -11,7 +11,7 @@ from tracegrad_pipeline.rules.noise import steadiness
 from tracegrad_pipeline.rules.scores import move, score_pair
 
 
-def comparisons(baseline=None, result=None, others=(), scored=None, status="completed", reading=None):
+def compared(baseline=None, result=None, others=(), scored=None, status="completed", reading=None):
     baselines = [
         trace("b", BASELINE, **baseline or {}),
         *(trace(f"o{i}", BASELINE, tool_calls=[c]) for i, c in enumerate(others)),
@@ -150,12 +150,12 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_a_session_takes_the_first_rule_that_applies(name):
     arguments, expected = CASES[name]
-    row = comparisons(**arguments).sessions[0]
+    row = compared(**arguments).sessions[0]
     assert (row.kind or row.outcome) == expected
 
 
 def test_a_borrowed_call_is_counted():
-    assert comparisons(result=tools(served()), others=[tool_call()]).result.borrowed_calls == 1
+    assert compared(result=tools(served()), others=[tool_call()]).result.borrowed_calls == 1
 
 
 @pytest.mark.parametrize(

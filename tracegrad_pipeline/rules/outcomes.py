@@ -18,7 +18,7 @@ from tracegrad_pipeline.text import listing, one_line
 class ComparedReplay:
     """One replay set against the baseline."""
 
-    settled_replay: SettledReplay | None
+    settled: SettledReplay | None
     outcome: Outcome
     kind: DivergenceKind | None = None
     detail: str | None = None
@@ -44,33 +44,33 @@ class SessionOutcome:
             return []
         counted = [each for each in self.repeats if each.deciding or not self.shown.deciding]
         settled_replays: list[tuple[Side, SettledReplay | None]] = [
-            ("candidate", each.settled_replay) for each in [self.shown, *counted]
+            ("candidate", each.settled) for each in [self.shown, *counted]
         ]
         settled_replays.insert(1, ("baseline", self.state.reference))
         return next(
             (
-                [(side, each) for each in settled_replay.assisted]
-                for side, settled_replay in settled_replays
-                if settled_replay and settled_replay.assisted
+                [(side, each) for each in settled.assisted]
+                for side, settled in settled_replays
+                if settled and settled.assisted
             ),
             [],
         )
 
 
-def _blocked(settled_replay: SettledReplay | None, found: Obstacle, prefix: str = "") -> ComparedReplay:
-    return ComparedReplay(settled_replay, "diverged" if found.kind else "failed", found.kind, prefix + found.detail)
+def _blocked(settled: SettledReplay | None, found: Obstacle, prefix: str = "") -> ComparedReplay:
+    return ComparedReplay(settled, "diverged" if found.kind else "failed", found.kind, prefix + found.detail)
 
 
-def _hindrance(settled_replay: SettledReplay) -> Obstacle | None:
-    if settled_replay.unscored:
-        cancelled = "cancelled before it was scored" if settled_replay.replay.status == "canceled" else None
-        silent = f"{listing(each.label for each in settled_replay.unscored)} gave no score"
-        if "already links a result session" in (settled_replay.replay.error or ""):
+def _hindrance(settled: SettledReplay) -> Obstacle | None:
+    if settled.unscored:
+        cancelled = "cancelled before it was scored" if settled.replay.status == "canceled" else None
+        silent = f"{listing(each.label for each in settled.unscored)} gave no score"
+        if "already links a result session" in (settled.replay.error or ""):
             return Obstacle(
                 None, "the command ran the agent a second time, and failed; a retry scores its first answer"
             )
-        return Obstacle(None, settled_replay.replay.error or cancelled or silent)
-    return settled_replay.obstacle
+        return Obstacle(None, settled.replay.error or cancelled or silent)
+    return settled.obstacle
 
 
 class Scorer:
@@ -90,20 +90,18 @@ class Scorer:
                 return f"{measure} gave the {side} '{one_line(label, 60)}', which its `order` does not list"
         return f"{measure} gave no score or verdict on both sides; list its values under `order`"
 
-    def _compared(self, settled_replay: SettledReplay, before: Scores) -> ComparedReplay:
-        if found := _hindrance(settled_replay):
-            return _blocked(settled_replay, found)
+    def _compared(self, settled: SettledReplay, before: Scores) -> ComparedReplay:
+        if found := _hindrance(settled):
+            return _blocked(settled, found)
         pairs = {
-            name: score_pair(before[name], settled_replay.scores[name], reading)
+            name: score_pair(before[name], settled.scores[name], reading)
             for name, reading in self._readings.items()
-            if name in before and name in settled_replay.scores
+            if name in before and name in settled.scores
         }
         deciding = pairs.get(self._deciding or "")
         if deciding is None or deciding.change is None:
-            return ComparedReplay(
-                settled_replay, "diverged", "NOT_SCORED", self._why_unscored(before, settled_replay.scores)
-            )
-        return ComparedReplay(settled_replay, deciding.change, pairs=pairs, deciding=deciding)
+            return ComparedReplay(settled, "diverged", "NOT_SCORED", self._why_unscored(before, settled.scores))
+        return ComparedReplay(settled, deciding.change, pairs=pairs, deciding=deciding)
 
     def _without_a_pair(self, state: SessionState) -> ComparedReplay | None:
         first, reference = state.candidate.first, state.reference
@@ -122,16 +120,14 @@ class Scorer:
         before, position = state.reference_scores, state.candidate.settled_replays.index(first)
         kept = max(asked.repeat, position + 1)
         settled_replays = [
-            settled_replay
-            for at, settled_replay in enumerate(state.candidate.settled_replays)
-            if at < kept or not settled_replay.outdated
+            settled for at, settled in enumerate(state.candidate.settled_replays) if at < kept or not settled.outdated
         ]
-        comparisons = [self._compared(settled_replay, before) for settled_replay in settled_replays]
+        comparisons = [self._compared(settled, before) for settled in settled_replays]
         shown, repeats = comparisons[position], comparisons[:kept]
         if asked.repeat == 1 and not asked.control and not asked.confirm:
             return SessionOutcome(state, shown, repeats)
-        controls = [self._compared(settled_replay, before) for settled_replay in state.controls]
-        if asked.confirm and all(settled_replay.crashed for settled_replay in settled_replays):
+        controls = [self._compared(settled, before) for settled in state.controls]
+        if asked.confirm and all(settled.crashed for settled in settled_replays):
             return _confirm_crash(state, comparisons, controls)
         outcome = SessionOutcome(state, shown, repeats, controls[: asked.control])
         # Replays that were retried are no repeats, and say nothing of how steady the session is.
@@ -185,25 +181,12 @@ def _confirm_crash(
 
     def agrees(control: ComparedReplay) -> bool | None:
         """Another error than the candidate's may be an outage, which says nothing."""
-        return (
-            True
-            if control.settled_replay and control.settled_replay.comparable
-            else False
-            if control.detail in errors
-            else None
-        )
+        return True if control.settled and control.settled.comparable else False if control.detail in errors else None
 
-    found = noise.confirm(
-        {
-            "candidate": [True] * (len(comparisons) - 1),
-            "baseline": list(map(agrees, controls)),
-        }
-    )
+    found = noise.confirm({"candidate": [True] * (len(comparisons) - 1), "baseline": list(map(agrees, controls))})
     shown, controls = comparisons[-1], controls[: found.used["baseline"]]
     if found.held:
-        shown = ComparedReplay(
-            shown.settled_replay, "regressed", detail=f"crashes under the candidate alone: {shown.detail}"
-        )
+        shown = ComparedReplay(shown.settled, "regressed", detail=f"crashes under the candidate alone: {shown.detail}")
     broken = not found.held and not found.wanted and not any(each.deciding for each in controls)
     steadiness: Steadiness | None = "steady" if found.held else "broken_by_replay" if broken else None
     return SessionOutcome(state, shown, comparisons, controls, steadiness, found.wanted)

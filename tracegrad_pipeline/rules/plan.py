@@ -39,7 +39,7 @@ class Policy:
     """An earlier request was stopped for now, so what it cancelled is run again."""
     is_ours: Callable[[Replay], bool] = lambda replay: False
     """Whether this request has ordered the replay, which it then never tries to fix."""
-    fixable: Callable[[Side, SettledReplay], bool] = lambda side, settled_replay: False
+    fixable: Callable[[Side, SettledReplay], bool] = lambda side, settled: False
     outcome: Callable[[SessionState], SessionOutcome] | None = None
     """Needed only to confirm."""
     tried_to_score: Callable[[Sequence[str]], bool] = lambda sessions: False
@@ -53,8 +53,7 @@ def _lacks_a_first(line: ReplayHistory, side: Side, policy: Policy) -> bool:
     if line.in_flight:
         return False
     if policy.resuming and all(
-        settled_replay.replay.refused and not policy.is_ours(settled_replay.replay)
-        for settled_replay in line.settled_replays
+        settled.replay.refused and not policy.is_ours(settled.replay) for settled in line.settled_replays
     ):
         return True
     # Whoever cancelled a replay of the baseline did not cancel this run.
@@ -75,12 +74,10 @@ def first_pass(states: Sequence[SessionState], policy: Policy) -> list[Order]:
 
 def _unscored(state: SessionState, *, again: bool) -> Iterator[str]:
     for line in (state.candidate, state.baseline):
-        for settled_replay in line.settled_replays:
-            never_asked = any(
-                not evaluator.among(settled_replay.replay.scorings) for evaluator in settled_replay.unscored
-            )
-            if settled_replay.unscored and (never_asked or again) and settled_replay.replay.result_id:
-                yield settled_replay.replay.result_id
+        for settled in line.settled_replays:
+            never_asked = any(not evaluator.among(settled.replay.scorings) for evaluator in settled.unscored)
+            if settled.unscored and (never_asked or again) and settled.replay.result_id:
+                yield settled.replay.result_id
     first = state.candidate.first
     if state.recording_unscored and first and first.obstacle is None:
         yield state.recording.session_id
@@ -100,10 +97,7 @@ def worth_retrying(line: ReplayHistory, side: Side, policy: Policy) -> bool:
     last = line.first
     if line.in_flight or not line.replays or (last and last.obstacle is None):
         return False
-    if (
-        sum(not (settled_replay.replay.refused or settled_replay.outdated) for settled_replay in line.settled_replays)
-        >= MAX_FAILED_REPLAYS
-    ):
+    if sum(not (settled.replay.refused or settled.outdated) for settled in line.settled_replays) >= MAX_FAILED_REPLAYS:
         return False
     return last is None or last.crashed or last.replay.refused or policy.fixable(side, last)
 

@@ -22,7 +22,7 @@ _SHOWN_STEPS = 30
 
 
 def _result(outcome: SessionOutcome) -> Trace | None:
-    return outcome.shown.settled_replay.replay.result if outcome.shown.settled_replay else None
+    return outcome.shown.settled.replay.result if outcome.shown.settled else None
 
 
 def _reference(outcome: SessionOutcome) -> Trace:
@@ -68,10 +68,10 @@ class RowBuilder:
         self._expected, self._deciding = expected, deciding
 
     def _pair(self, outcome: SessionOutcome) -> Pair | None:
-        settled_replay, result = outcome.shown.settled_replay, _result(outcome)
+        settled, result = outcome.shown.settled, _result(outcome)
         return (
-            Pair(outcome.state.recording, result, self._expected, settled_replay.replay.run_id is None)
-            if settled_replay and result
+            Pair(outcome.state.recording, result, self._expected, settled.replay.run_id is None)
+            if settled and result
             else None
         )
 
@@ -86,7 +86,7 @@ class RowBuilder:
         return SessionRow(
             session_id=recording.session_id,
             number=recording.number,
-            result_session_id=shown.settled_replay.replay.result_id if shown.settled_replay else None,
+            result_session_id=shown.settled.replay.result_id if shown.settled else None,
             baseline_replay_id=None if reference is recording else reference.session_id,
             outcome=shown.outcome,
             kind=shown.kind,
@@ -159,29 +159,27 @@ class RowBuilder:
         def explanation(scores: Scores) -> str | None:
             return scores[self._deciding].explanation if self._deciding in scores else None
 
-        result, reference, settled_replay = _result(outcome), _reference(outcome), outcome.shown.settled_replay
+        result, reference, settled = _result(outcome), _reference(outcome), outcome.shown.settled
         sides = {"candidate": outcome.repeats, "baseline": outcome.controls}
         others = [
             OtherReplay.model_validate(
                 {
                     "side": side,
-                    "session_id": each.settled_replay.replay.result_id,
+                    "session_id": each.settled.replay.result_id,
                     "outcome": each.outcome,
-                    "answer": (each.settled_replay.replay.result and each.settled_replay.replay.result.answer)
-                    or each.detail
-                    or "",
+                    "answer": (each.settled.replay.result and each.settled.replay.result.answer) or each.detail or "",
                 }
             )
             for side, comparisons in sides.items()
             for each in comparisons
-            if each.settled_replay and each.settled_replay is not settled_replay
+            if each.settled and each.settled is not settled
         ]
         return Excerpt(
             question=outcome.state.recording.question,
             baseline_answer=reference.answer,
             candidate_answer=result.answer if result else "",
             baseline_explanation=explanation(outcome.state.reference_scores),
-            candidate_explanation=explanation(settled_replay.scores) if settled_replay else None,
+            candidate_explanation=explanation(settled.scores) if settled else None,
             baseline_path=_path(reference),
             candidate_path=_path(result),
             other_replays=others,

@@ -60,9 +60,9 @@ class ReplayHistory:
     @property
     def first(self) -> SettledReplay | None:
         """The earliest that can be compared; or else the latest, which says best what is still wrong."""
-        usable = (settled_replay for settled_replay in self.settled_replays if settled_replay.obstacle is None)
+        usable = (settled for settled in self.settled_replays if settled.obstacle is None)
         return (
-            next((settled_replay for settled_replay in self.settled_replays if settled_replay.comparable), None)
+            next((settled for settled in self.settled_replays if settled.comparable), None)
             or next(usable, None)
             or next(reversed(self.settled_replays), None)
         )
@@ -98,7 +98,7 @@ class SessionState:
             if reference and reference.obstacle is None
             else settled_replays
         )
-        return [settled_replay for settled_replay in later if not settled_replay.outdated]
+        return [settled for settled in later if not settled.outdated]
 
     @property
     def decided(self) -> bool:
@@ -108,10 +108,7 @@ class SessionState:
     @property
     def comparable(self) -> bool:
         sides = [self.candidate.first, self.reference] if self.baseline_is_replayed else [self.candidate.first]
-        return (
-            all(settled_replay is not None and settled_replay.comparable for settled_replay in sides)
-            and not self.recording_unscored
-        )
+        return all(settled is not None and settled.comparable for settled in sides) and not self.recording_unscored
 
 
 def _typical(baseline: ReplayHistory, candidate: Attempt | None) -> SettledReplay | None:
@@ -121,16 +118,13 @@ def _typical(baseline: ReplayHistory, candidate: Attempt | None) -> SettledRepla
     passes, which leaves a regression to be seen.
     """
     earlier = [
-        settled_replay
-        for settled_replay in baseline.settled_replays
-        if settled_replay.comparable
-        and settled_replay.replay.result
-        and (not candidate or settled_replay.replay.result.created < candidate.created)
+        settled
+        for settled in baseline.settled_replays
+        if settled.comparable
+        and settled.replay.result
+        and (not candidate or settled.replay.result.created < candidate.created)
     ]
-    failures = [
-        frozenset(name for name, each in settled_replay.scores.items() if each.passed is False)
-        for settled_replay in earlier
-    ]
+    failures = [frozenset(name for name, each in settled.scores.items() if each.passed is False) for settled in earlier]
     commonest = max(failures, key=lambda each: (failures.count(each), -len(each)), default=None)
     return baseline.first if commonest is None else earlier[failures.index(commonest)]
 
@@ -199,9 +193,7 @@ class ReplayChecker:
                 )
         # What Kitaru's own adapter refused cost nothing, and matters only until a replay gets through.
         return ReplayHistory(
-            replays,
-            [settled_replay for settled_replay in settled_replays if not settled_replay.replay.refused]
-            or settled_replays,
+            replays, [settled for settled in settled_replays if not settled.replay.refused] or settled_replays
         )
 
     def states(self, evidence: Evidence, sessions: Sequence[str] | None = None) -> list[SessionState]:

@@ -63,10 +63,7 @@ def stop_in_force(evidence: Evidence, states: Sequence[SessionState]) -> Finding
     def unfinished(state: SessionState) -> bool:
         lines = [state.candidate, state.baseline] if state.baseline_is_replayed else [state.candidate]
         return any(
-            all(
-                settled_replay.replay.status == "canceled" and settled_replay.unscored
-                for settled_replay in line.settled_replays
-            )
+            all(settled.replay.status == "canceled" and settled.unscored for settled in line.settled_replays)
             for line in lines
         )
 
@@ -83,9 +80,7 @@ def _shortfall(outcomes: Sequence[SessionOutcome], needed: int, *, scored: bool)
     compared = sum(each.shown.outcome in _COMPARED for each in outcomes)
     if compared >= needed:
         return None
-    refused = [
-        each.shown.detail for each in outcomes if each.shown.settled_replay and each.shown.settled_replay.replay.refused
-    ]
+    refused = [each.shown.detail for each in outcomes if each.shown.settled and each.shown.settled.replay.refused]
     if refused and compared + len(refused) >= needed:
         return finding("adapter_refused", quote=refused[0] or "")
     return finding("too_few", compared=compared, total=len(outcomes), needed=needed, fix={"rerun": True})
@@ -103,10 +98,10 @@ def _figures(scores: Sequence[Evaluation]) -> Figures:
 def _headline(
     evidence: Evidence, outcomes: Sequence[SessionOutcome], measure: str, run_id: str | None
 ) -> tuple[Figures, Figures]:
-    settled_replays = [each.shown.settled_replay for each in outcomes if each.shown.settled_replay]
-    after = [settled_replay.scores[measure] for settled_replay in settled_replays if measure in settled_replay.scores]
+    settled_replays = [each.shown.settled for each in outcomes if each.shown.settled]
+    after = [settled.scores[measure] for settled in settled_replays if measure in settled.scores]
     before = [scores[measure] for each in outcomes if measure in (scores := each.state.reference_scores)]
-    one_run = run_id and all(settled_replay.replay.run_id == run_id for settled_replay in settled_replays)
+    one_run = run_id and all(settled.replay.run_id == run_id for settled in settled_replays)
     groups = [
         (group.baseline, group.candidate)
         for group in evidence.aggregates
@@ -161,7 +156,7 @@ def _noise(asked: Note, outcomes: Sequence[SessionOutcome], sessions: Sequence[S
     if repeats <= 1 and not firsts and not asked.confirm:
         return None
     moves = Counter(each.outcome for each in firsts if each.deciding)
-    run_ids = {each.settled_replay.replay.run_id for each in firsts if each.settled_replay}
+    run_ids = {each.settled.replay.run_id for each in firsts if each.settled}
     control = ControlCounts(
         experiment_run_id=run_ids.pop() if len(run_ids) == 1 else None,
         compared=moves.total(),

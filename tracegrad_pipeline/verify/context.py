@@ -80,10 +80,10 @@ class VerificationContext:
             for side, rewriter in rewriters_for(self.proposal, self.traces.prompt).items()
         }
 
-    def fixable(self, side: Side, settled_replay: SettledReplay) -> bool:
-        baseline = self.checker.baselines[settled_replay.replay.baseline_id]
-        return settled_replay.obstacle is not None and fixable(
-            baseline, settled_replay.replay, settled_replay.obstacle, self.checker.expectations[side]
+    def fixable(self, side: Side, settled: SettledReplay) -> bool:
+        baseline = self.checker.baselines[settled.replay.baseline_id]
+        return settled.obstacle is not None and fixable(
+            baseline, settled.replay, settled.obstacle, self.checker.expectations[side]
         )
 
     @cached_property

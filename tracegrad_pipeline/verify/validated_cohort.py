@@ -120,7 +120,7 @@ def _announce(store: Store, validated: ValidatedCohort, trials: Trials, observer
     notices = [*changes_since(store, proposal), *cohort.announcements(validated.assessment)]
     if expected and expected.replays:
         lines = (each.line(side) for each in trials.states() for side in trials.trackers)
-        paid = sum(not settled_replay.replay.refused for line in lines for settled_replay in line.settled_replays)
+        paid = sum(not settled.replay.refused for line in lines for settled in line.settled_replays)
         notices += [finding("reused", count=counted(paid, "replay"))] if paid else []
         first = [order for order in plan.first_pass(trials.states(), trials.policy()) if order.side == "baseline"]
         if first:
