@@ -91,6 +91,8 @@ class Receipt(StoredRecord):
     counts: dict[str, int] | None = None
     assisted_counts: dict[str, int] | None = None
     """Of those counts, the sessions in which a tool rule answered a call."""
+    unreached_count: int = 0
+    concerns: list[str] = []
     prompt_strings: list[str] = []
     earlier: list[list[Undo]] = []
     """One list for each of the latest applies, newest first."""

@@ -148,6 +148,8 @@ class Replay(BulkRecord):
     request: str | None = None
     rules: str | None = None
     """A hash of the tool rules that it was sent."""
+    for_candidate: str | None = None
+    """Of a replay of the baseline, the candidate's attempt that asked for it."""
     needs_extension: bool = False
     scorings: list[Scoring] = []
 
@@ -255,6 +257,7 @@ class Label(Record):
     ordinal: int
     request: str
     rules: str | None = None
+    for_candidate: str | None = None
 
 
 @dataclass(frozen=True)

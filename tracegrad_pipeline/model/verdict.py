@@ -91,6 +91,23 @@ class Noise(Record):
     """Only the sessions that moved were replayed again."""
 
 
+class Moves(Record):
+    fell: int
+    """Crashes included."""
+    rose: int
+    sessions: int
+
+
+class CohortDrop(Record):
+    """Many more sessions fell than rose."""
+
+    first: Moves
+    """The candidate's first replays, against the recordings."""
+    fresh: Moves
+    """The same replays, against a fresh pass of the baseline."""
+    status: Literal["confirmed", "unconfirmed", "noise"]
+
+
 class PerSession(Record):
     """Means over the paired sessions; None where any of them did not record it."""
 
@@ -159,6 +176,11 @@ class VerificationResult(Record):
     """Replays that gave nothing, of sessions that a later replay settled."""
     unseen_sessions: list[str] = []
     """They could not be compared, and used to pass or have no verdict."""
+    confirmed_unseen_sessions: list[str] = []
+    """Those of them that leave their recordings again and again, and under the candidate alone."""
+    crashed_sessions: list[str] = []
+    """A replay of the candidate crashed, whatever later ones did."""
+    cohort_drop: CohortDrop | None = None
     rule_helped_sessions: list[str] = []
     """The assisted sessions. The other compared ones are exact."""
     assisted_calls: list[AssistedCall] = []
@@ -199,6 +221,14 @@ class VerificationResult(Record):
     @property
     def assisted_counts(self) -> dict[str, int]:
         return self._moves(assisted=True)
+
+    @property
+    def cohort_got_worse(self) -> CohortDrop | None:
+        return self.cohort_drop if self.cohort_drop and self.cohort_drop.status != "noise" else None
+
+    @property
+    def compared_count(self) -> int:
+        return len(self.improved_sessions) + len(self.regressed_sessions) + len(self.unchanged_sessions)
 
     @property
     def unreached_count(self) -> int:

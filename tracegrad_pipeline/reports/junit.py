@@ -3,6 +3,7 @@
 from xml.etree import ElementTree
 
 from tracegrad_pipeline.reports.model import Report
+from tracegrad_pipeline.rules.fail_on import harm_beside_the_lists
 from tracegrad_pipeline.text import printable
 
 _TOTALS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -20,14 +21,23 @@ def render(report: Report) -> str:
 
     # Without this case, a run in which everything diverged would read as green.
     reason, noise = report.reason, report.result.noise
-    summary = [report.held, f"Verdict: {report.verdict}", *(f"{step}: {count}" for step, count in report.behaviour)]
+    summary = [
+        *report.concerns,
+        report.held,
+        f"Verdict: {report.verdict}",
+        *(f"{step}: {count}" for step, count in report.behaviour),
+    ]
     summary.append(", ".join(f"{count} {name}{report.assisted(name)}" for name, count in report.counts.items()))
     case("verification is conclusive", "failure" if reason else None, reason or "", [report.url or ""])
     ElementTree.SubElement(suite[0], "system-out").text = printable("\n".join(filter(None, summary)))
+    if report.result.cohort_got_worse:
+        case("the cohort is no worse", "failure", report.concerns[0], [])
+    harmed = harm_beside_the_lists(report.result)
     excused = set(noise.flaky_sessions if noise and noise.confirmed else ())
     for row in report.rows:
         # As for --fail-on regression: what a confirmation has shown to be noise is no failure.
         worse = len(report.regressions(row)) > (row.outcome == "regressed" and row.session_id in excused)
+        worse |= row.session_id in harmed
         problem = (
             "failure" if worse else {"diverged": "skipped", "failed": "error", "regressed": "skipped"}.get(row.outcome)
         )

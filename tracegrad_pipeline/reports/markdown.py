@@ -48,6 +48,7 @@ def render(report: Report) -> str:
     result, (kind, name) = report.result, report.change
     blocks = [
         f"### tracegrad verification: {report.verdict}",
+        *(f"**{each}**" for each in report.concerns),
         f"**{report.held}**" if report.held else "",
         f"{kind} {code(name)} on {code(report.verification.target.cohort.label)}, "
         f"{counted(result.session_count, 'session')}, "

@@ -20,6 +20,7 @@ from tracegrad_pipeline.model.verdict import (
 )
 from tracegrad_pipeline.reports import phrases, tool_tables
 from tracegrad_pipeline.reports.phrases import Line
+from tracegrad_pipeline.rules.concerns import basis, concerns
 from tracegrad_pipeline.rules.fail_on import blind_rules
 from tracegrad_pipeline.rules.gate import gate, own_verification
 from tracegrad_pipeline.store import optimiser
@@ -111,8 +112,18 @@ class Report:
     def verdict(self) -> str:
         result = self.result
         caveats = ["partial: some replays failed"] * (result.status == "partial")
+        caveats += ["the cohort got worse"] if result.cohort_got_worse else []
         caveats += [phrases.unseen(result)] if result.unseen_sessions and result.status != "failed" else []
-        return result.verdict + (f" ({'; '.join(caveats)})" if caveats else "")
+        return f"{result.verdict} ({'; '.join([*caveats, self.basis])})"
+
+    @property
+    def basis(self) -> str:
+        return basis(self.result.compared_count, self.result.session_count, self.result.unreached_count)
+
+    @property
+    def concerns(self) -> list[str]:
+        """Every format leads with these."""
+        return [f"{each[0].upper()}{each[1:]}." for each in concerns(self.result)]
 
     def blind(self, rules: Sequence[FailOn]) -> list[str]:
         return [
@@ -215,10 +226,12 @@ class Report:
 
     def describe(self, row: SessionRow) -> str:
         pair, marks = self.pair(row), [self.label(row), "assisted" if row.rule_helped else None]
+        marks += ["under the candidate alone"] * (row.session_id in self.result.confirmed_unseen_sessions)
         marks += [f"after {counted(row.earlier_failures, 'failed replay')}"] if row.earlier_failures else []
         aside = f" ({', '.join(filter(None, marks))})" if any(marks) else ""
         if pair is None:
-            plainly = row.behaviour or ("crashes under the candidate alone" if row.outcome == "regressed" else None)
+            crash = "crashes under the candidate alone" if row.steadiness == "steady" else "crashed"
+            plainly = row.behaviour or (crash if row.outcome == "regressed" else None)
             detail = row.detail if self.quoting else plainly
             if self.measure is None and row.kind == "NOT_SCORED":
                 return row.behaviour or "the same tool calls"

@@ -15,6 +15,7 @@ from tracegrad_pipeline.model.verdict import (
     ScorePair,
     VerificationResult,
 )
+from tracegrad_pipeline.rules.concerns import drop_counts
 from tracegrad_pipeline.text import counted, decimal, dollars, one_line, percent, with_assisted
 
 Line = tuple[str, str, str]
@@ -114,6 +115,8 @@ def remarks(result: VerificationResult, door: Door) -> list[str]:
             f"Each move was seen once. {option('confirm', door)} tells noise from effect for at most "
             f"{_price(result.confirm_price)}."
         )
+    if result.cohort_drop and not result.cohort_got_worse:
+        lines.append(f"The first counts looked worse than chance, and were noise: {drop_counts(result.cohort_drop)}.")
     if noise and noise.broken_by_replay_sessions:
         broken = counted(len(noise.broken_by_replay_sessions), "session")
         lines.append(
@@ -139,7 +142,9 @@ def remarks(result: VerificationResult, door: Door) -> list[str]:
         if moves := result.assisted_counts["improved"] + result.assisted_counts["regressed"]:
             lines[-1] += f" A rule's answer may be what moved {moves:,} of them, so read those calls."
     if result.borrowed_calls:
-        lines.append(f"Borrowed: {counted(result.borrowed_calls, 'new tool call')} answered from other sessions.")
+        lines.append(
+            f"Borrowed: {counted(result.borrowed_calls, 'new tool call')} answered from other sessions."
+        )
     return lines
 
 

@@ -18,6 +18,8 @@ class Place(Record):
     gains: int
     losses: int
     """Those that held, where anything was replayed to tell."""
+    got_worse: bool
+    """The cohort did, or behaviour changed unseen, whatever single sessions confirm."""
     assisted_gains: int
     assisted_losses: int
     baseline_mean_score: float | None
@@ -46,6 +48,7 @@ def _place(report: Report, shared: set[str]) -> Place:
         status=report.result.status,
         gains=moves.count("improved"),
         losses=moves.count("regressed"),
+        got_worse=bool(report.result.cohort_got_worse or report.result.confirmed_unseen_sessions),
         assisted_gains=assisted.count("improved"),
         assisted_losses=assisted.count("regressed"),
         baseline_mean_score=figures.baseline_mean_score,
@@ -68,6 +71,7 @@ def rank(reports: Sequence[Report]) -> Ranking:
     places.sort(
         key=lambda each: (
             each.status == "failed",
+            each.got_worse,
             each.losses - each.gains,
             each.losses,
             sign * (each.mean_score or 0),
@@ -88,7 +92,13 @@ def _cells(place: Place) -> list[str]:
         with_assisted(place.gains, "", place.assisted_gains),
         with_assisted(place.losses, "", place.assisted_losses),
     )
-    return [f"+{gains}", f"−{losses}", score, percent(place.pass_rate), dollars(place.cost_per_session)]
+    return [
+        f"+{gains}",
+        f"−{losses}" + " (worse overall)" * place.got_worse,
+        score,
+        percent(place.pass_rate),
+        dollars(place.cost_per_session),
+    ]
 
 
 def render(ranking: Ranking) -> str:

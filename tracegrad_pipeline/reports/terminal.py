@@ -63,6 +63,7 @@ def render(report: Report, *, with_next_step: bool = True) -> str:
             f"Sessions: {result.session_count}",
             f"Evaluation: {report.evaluation}",
         ],
+        report.concerns,
         [report.held] if report.held else [],
         _figures(report),
         [

@@ -48,7 +48,6 @@ class Expectation:
     sent: Mapping[str, str]
     excluded: Mapping[str, Exclusion] = field(default_factory=dict)
     needs: Mapping[str, Need] = field(default_factory=dict)
-    conflicts: frozenset[str] = frozenset()
     answer_rules: AnswerRules = field(default_factory=AnswerRules)
     holds_another_version: Callable[[str], bool] = lambda prompt_hash: False
     """Whether a prompt that the recording lacks has an edited string in a version that this trial does not send."""
@@ -102,6 +101,11 @@ def missed_calls(pair: Pair) -> list[ToolCall]:
         for each in (pair.served if pair.own_history else ())
         if each.source is None or (each.assisted and each.result_hash != each.call.result_hash)
     ]
+
+
+def unrecorded_calls(pair: Pair) -> list[ToolCall]:
+    """Those that a tool rule might answer: the missed ones, and those that another session's recording answered."""
+    return missed_calls(pair) + [each.call for each in pair.served if each.source is None and not pair.own_history]
 
 
 def _history_miss(pair: Pair) -> str | None:
@@ -262,10 +266,9 @@ def _history_crossover(pair: Pair) -> str | None:
             return f"{call.shown} was served a result that was not recorded whole"
         if own is not None and own.result_hash != call.result_hash:
             return f"{call.shown} was served another result than the baseline got; history keeps one per call"
-        if own is None and not pair.own_history and not call.arguments:
-            return f"{call.shown} takes no arguments and was served another session's result"
-        if own is None and not pair.own_history and call.key in pair.expected.conflicts:
-            return f"{call.shown} was served one of several results that other sessions got"
+        # Equal arguments prove nothing: a tool may know its user from elsewhere.
+        if own is None and not pair.own_history:
+            return f"{call.shown} was never recorded in this session, and was served another session's result"
     return None
 
 
@@ -326,8 +329,9 @@ def fixable(baseline: Trace, replay: Replay, found: Obstacle, expected: Expectat
         found = answer_rules.answer(call, baseline)
         return found.result_hash is not None or bool(found.recorded and found.recorded.error and result.stamp)
 
-    if found.kind == "TOOL_HISTORY_MISS":
-        return all(map(has_an_answer, missed_calls(Pair(baseline, result, expected, replay.run_id is None))))
+    unanswered = unrecorded_calls(Pair(baseline, result, expected, replay.run_id is None))
+    if found.kind == "TOOL_HISTORY_MISS" or (found.kind == "TOOL_HISTORY_CROSSOVER" and unanswered):
+        return all(map(has_an_answer, unanswered))
     shared_history = replay.run_id is not None
     if found.kind == "OVERRIDE_SCOPE_DIVERGENCE":
         return shared_history or result.stamp is None

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from tracegrad_pipeline.model.options import SHARE_RULES, FailOn, Options
 from tracegrad_pipeline.model.verdict import Measure, VerificationResult
-from tracegrad_pipeline.rules.outcomes import SessionOutcome
 from tracegrad_pipeline.rules.scores import exceeds, find_measure
+from tracegrad_pipeline.rules.session_outcome import SessionOutcome
 
 _REGRESSION_RULES = ("regressions", "steady-regressions")
 
@@ -19,26 +19,40 @@ def _drop(kind: str, measure: Measure) -> float | None:
     return None if before is None or after is None else sign * (before - after)
 
 
+def harm_beside_the_lists(result: VerificationResult) -> set[str]:
+    """Unless further replays have told noise from effect, a crash that a retry got past was a fall all the same."""
+    confirmed = result.noise and result.noise.confirmed
+    retried = set(result.crashed_sessions) - {each.session_id for each in result.replay_failures}
+    return set(result.confirmed_unseen_sessions) | (set() if confirmed else retried)
+
+
 def _verdict(rule: FailOn, result: VerificationResult) -> str | None:
     by_name = {measure.name: measure for measure in result.measures}
     measures = [by_name[find_measure(rule.measure, by_name)]] if rule.measure else result.measures
     # A regression is excused only by evidence that it is not the change's doing.
     excused = set(result.noise.flaky_sessions if result.noise else ())
+    deciding = rule.kind in _REGRESSION_RULES and result.measures[:1] == measures[:1]
+    beside = harm_beside_the_lists(result) if deciding else set()
+    drop = result.cohort_got_worse if deciding else None
+    if drop and exceeds(drop.first.fell - drop.first.rose, rule.limit):
+        return f"the cohort got worse: {drop.first.fell} sessions fell or crashed, and {drop.first.rose} rose"
     amount: float | None
     if rule.kind == "incomparable":
         amount = result.incomparable_count / max(1, result.session_count - result.unreached_count)
     elif rule.kind == "steady-regressions":
-        amount = len(set(result.regressed_sessions) - excused)
+        amount = len(set(result.regressed_sessions) - excused | beside)
     elif rule.kind == "regressions":
         confirmed = result.measures[0] if result.noise and result.noise.confirmed else None
         worse = [set(each.regressed_sessions) - (excused if each is confirmed else set()) for each in measures]
-        amount = len(set[str]().union(*worse))
+        amount = len(beside.union(*worse))
     else:
         amount = _drop(rule.kind, measures[0])
     if amount is None:
         return "the paired sessions have no such figure, so it cannot be shown to hold"
     if exceeds(amount, rule.limit):
-        return f"found {amount:{'.1%' if rule.kind in SHARE_RULES else '.4g'}}"
+        unseen = len(result.confirmed_unseen_sessions) * deciding
+        aside = f", of which {unseen} cannot be compared under the candidate alone" * bool(unseen)
+        return f"found {amount:{'.1%' if rule.kind in SHARE_RULES else '.4g'}}{aside}"
     if rule.measure is None:
         return None
     measure = measures[0]

@@ -8,6 +8,7 @@ from tracegrad_pipeline.model.decision import Entry, Receipt
 from tracegrad_pipeline.model.finding import Finding, finding
 from tracegrad_pipeline.model.run import Run
 from tracegrad_pipeline.model.verdict import VerificationResult, VerificationSummary
+from tracegrad_pipeline.rules.concerns import basis, concerns
 from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.text import with_assisted
 
@@ -105,8 +106,11 @@ def summary(found: VerificationResult | Receipt) -> str:
     """What a reader must know beside the word "verified"."""
     counts, assisted = found.counts or {}, found.assisted_counts or {}
     total, helped = sum(counts.values()), sum(assisted.values())
-    parts = [with_assisted(counts[name], name, assisted.get(name, 0)) for name in ("improved", "regressed")]
-    parts += [f"{counts['diverged']} of {total} diverged"] if counts["diverged"] else []
-    parts += [f"{counts['failed']} of {total} replays failed"] if counts["failed"] else []
-    exact = total - counts["diverged"] - counts["failed"] - helped
-    return f"{found.status}: {', '.join(parts)}" + f"; {exact} exact, {helped} assisted by tool rules" * bool(helped)
+    compared = total - counts["diverged"] - counts["failed"]
+    moves = [with_assisted(counts[name], name, assisted.get(name, 0)) for name in ("improved", "regressed")]
+    moves += [f"{counts['diverged']} of {total} diverged"] if counts["diverged"] else []
+    moves += [f"{counts['failed']} of {total} replays failed"] if counts["failed"] else []
+    parts = [", ".join(moves), *[f"{compared - helped} exact, {helped} assisted by tool rules"] * bool(helped)]
+    parts += [basis(compared, total, found.unreached_count)]
+    parts += found.concerns if isinstance(found, Receipt) else concerns(found)
+    return f"{found.status}: {'; '.join(parts)}"

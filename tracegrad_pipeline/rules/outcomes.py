@@ -1,60 +1,17 @@
 """One session's state, read as exactly one outcome."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from tracegrad_pipeline.model.options import Reading
-from tracegrad_pipeline.model.trial import Note, Side
-from tracegrad_pipeline.model.verdict import NOT_REPLAYED, DivergenceKind, Outcome, ScorePair, Steadiness
-from tracegrad_pipeline.rules import noise
+from tracegrad_pipeline.model.trial import Note
+from tracegrad_pipeline.model.verdict import NOT_REPLAYED, Move
+from tracegrad_pipeline.rules import confirmation
 from tracegrad_pipeline.rules.comparability import Obstacle
 from tracegrad_pipeline.rules.scores import score_pair, unranked_label
+from tracegrad_pipeline.rules.session_outcome import ComparedReplay, SessionOutcome
 from tracegrad_pipeline.rules.session_state import Scores, SessionState, SettledReplay
-from tracegrad_pipeline.rules.tools.answers import ExpectedAnswer
 from tracegrad_pipeline.text import listing, one_line
-
-
-@dataclass(frozen=True)
-class ComparedReplay:
-    """One replay set against the baseline."""
-
-    settled: SettledReplay | None
-    outcome: Outcome
-    kind: DivergenceKind | None = None
-    detail: str | None = None
-    pairs: dict[str, ScorePair] = field(default_factory=dict)
-    deciding: ScorePair | None = None
-
-
-@dataclass(frozen=True)
-class SessionOutcome:
-    state: SessionState
-    shown: ComparedReplay
-    repeats: Sequence[ComparedReplay] = ()
-    """Every replay of the candidate that was read, the shown one included."""
-    controls: Sequence[ComparedReplay] = ()
-    steadiness: Steadiness | None = None
-    wanted: Side | None = None
-    """The side of the replay that would take its confirmation further."""
-
-    @property
-    def assisted(self) -> list[tuple[Side, ExpectedAnswer]]:
-        """The calls that a tool rule answered, in the first replay that the outcome rests on which has any."""
-        if self.shown.outcome in ("diverged", "failed") and self.shown.kind != "NOT_SCORED":
-            return []
-        counted = [each for each in self.repeats if each.deciding or not self.shown.deciding]
-        settled_replays: list[tuple[Side, SettledReplay | None]] = [
-            ("candidate", each.settled) for each in [self.shown, *counted]
-        ]
-        settled_replays.insert(1, ("baseline", self.state.reference))
-        return next(
-            (
-                [(side, each) for each in settled.assisted]
-                for side, settled in settled_replays
-                if settled and settled.assisted
-            ),
-            [],
-        )
 
 
 def _blocked(settled: SettledReplay | None, found: Obstacle, prefix: str = "") -> ComparedReplay:
@@ -119,74 +76,62 @@ class Scorer:
             return SessionOutcome(state, blocked or ComparedReplay(None, "failed"))
         before, position = state.reference_scores, state.candidate.settled_replays.index(first)
         kept = max(asked.repeat, position + 1)
-        settled_replays = [
-            settled for at, settled in enumerate(state.candidate.settled_replays) if at < kept or not settled.outdated
+        replays = [
+            self._compared(each, before)
+            for at, each in enumerate(state.candidate.settled_replays)
+            if at < kept or not each.outdated
         ]
-        comparisons = [self._compared(settled, before) for settled in settled_replays]
-        shown, repeats = comparisons[position], comparisons[:kept]
+        outcome = SessionOutcome(state, replays[position], replays[:kept])
         if asked.repeat == 1 and not asked.control and not asked.confirm:
-            return SessionOutcome(state, shown, repeats)
-        controls = [self._compared(settled, before) for settled in state.controls]
-        if asked.confirm and all(settled.crashed for settled in settled_replays):
-            return _confirm_crash(state, comparisons, controls)
-        outcome = SessionOutcome(state, shown, repeats, controls[: asked.control])
+            return outcome
+        controls = [self._compared(each, before) for each in state.controls]
+        outcome = replace(outcome, controls=controls[: asked.control])
+        if asked.confirm:
+            outcome = replace(outcome, against_fresh_baseline=self._against_fresh_baseline(outcome.repeats, controls))
+            if confirmed := self._confirmed(outcome, replays, position, controls):
+                return confirmed
+        return self._repeated(outcome, controls)
+
+    def _against_fresh_baseline(
+        self, replays: Sequence[ComparedReplay], controls: Sequence[ComparedReplay]
+    ) -> Move | None:
+        ours = next((each.settled for each in replays if each.move), None)
+        theirs = next((each.settled for each in controls if each.move and each.settled and each.settled.own), None)
+        if ours is None or theirs is None:
+            return None
+        if ours.crashed or theirs.crashed:
+            return "unchanged" if ours.crashed == theirs.crashed else "regressed" if ours.crashed else "improved"
+        return self._compared(ours, theirs.scores).move
+
+    def _confirmed(
+        self, outcome: SessionOutcome, replays: Sequence[ComparedReplay], position: int, controls: list[ComparedReplay]
+    ) -> SessionOutcome | None:
+        """None where there is nothing to confirm."""
+        shown, so_far = outcome.shown, replays[: position + 1]
+        crash = next((at for at, each in enumerate(so_far) if each.crashed), None)
+        if crash is not None or all(each.settled and each.settled.failed for each in replays):
+            return confirmation.confirm_crash(outcome, replays, crash or 0, controls)
+        if shown.deciding and shown.outcome != "unchanged":
+            return confirmation.confirm_move(outcome, shown.deciding, replays, position, controls, self._asked.repeat)
+        missed = next((at for at, each in enumerate(so_far) if each.left_its_recording), None)
+        before = outcome.state.reference_scores.get(self._deciding or "")
+        if missed is None or (shown.settled and shown.settled.obstacle is None) or not self._deciding:
+            return None
+        return (
+            None
+            if before and before.passed is False
+            else confirmation.confirm_unseen(outcome, replays, missed, controls)
+        )
+
+    def _repeated(self, outcome: SessionOutcome, controls: Sequence[ComparedReplay]) -> SessionOutcome:
+        asked = self._asked
         # Replays that were retried are no repeats, and say nothing of how steady the session is.
-        pairs = [each.deciding for index, each in enumerate(repeats) if each.deciding or index < asked.repeat > 1]
-        checks = [each.deciding for each in outcome.controls]
-        if asked.confirm and shown.deciding and shown.outcome != "unchanged":
-            return _confirm_move(outcome, shown.deciding, comparisons, position, controls, asked.repeat)
+        pairs = [each.deciding for at, each in enumerate(outcome.repeats) if each.deciding or at < asked.repeat > 1]
         pairs += [None] * (asked.repeat - len(pairs))
+        checks, moved = outcome.controls, outcome.shown.deciding
+        if checks and checks[0].deciding and moved and moved.change != "unchanged":
+            checks = confirmation.counted_controls(controls, confirmation.stays_put(moved))[:1]
+            outcome = replace(outcome, wanted=None if checks else "baseline")
         # A rule's answer may have made the move, and only the baseline under the same rules can show that it did not.
-        return _with_steadiness(outcome, pairs, checks or [None] * bool(asked.control or outcome.assisted))
-
-
-def _with_steadiness(
-    outcome: SessionOutcome, pairs: Sequence[ScorePair | None], checks: Sequence[ScorePair | None]
-) -> SessionOutcome:
-    """The replay that is shown is one that went as most did."""
-    move = noise.prevailing_move(list(filter(None, pairs)))
-    shown = next((each for each in outcome.repeats if each.outcome == move), outcome.shown)
-    return replace(outcome, shown=shown, steadiness=noise.steadiness(pairs, checks))
-
-
-def _confirm_move(
-    outcome: SessionOutcome,
-    moved: ScorePair,
-    comparisons: Sequence[ComparedReplay],
-    position: int,
-    controls: Sequence[ComparedReplay],
-    asked_repeats: int,
-) -> SessionOutcome:
-    found = noise.confirm(
-        {
-            "candidate": [each.deciding and each.outcome == moved.change for each in comparisons[position + 1 :]],
-            "baseline": [each.deciding and not noise.explains(each.deciding, [moved]) for each in controls],
-        }
-    )
-    repeats = comparisons[: max(len(outcome.repeats), position + 1 + found.used["candidate"])]
-    controls = controls[: max(len(outcome.controls), found.used["baseline"])]
-    pairs, checks = ([each.deciding for each in side if each.deciding] for side in (repeats, controls))
-    outcome = replace(outcome, repeats=repeats, controls=controls, wanted=found.wanted)
-    read = _with_steadiness(outcome, pairs if found.held else [*pairs, None], checks)
-    # Among whole repeats, one lapse does not outweigh the rest.
-    is_noise = found.refuted and read.steadiness == "unconfirmed" and asked_repeats == 1
-    return replace(read, steadiness="flaky") if is_noise else read
-
-
-def _confirm_crash(
-    state: SessionState, comparisons: Sequence[ComparedReplay], controls: Sequence[ComparedReplay]
-) -> SessionOutcome:
-    """A crash that repeats under the candidate alone is a regression."""
-    errors = {each.detail for each in comparisons}
-
-    def agrees(control: ComparedReplay) -> bool | None:
-        """Another error than the candidate's may be an outage, which says nothing."""
-        return True if control.settled and control.settled.comparable else False if control.detail in errors else None
-
-    found = noise.confirm({"candidate": [True] * (len(comparisons) - 1), "baseline": list(map(agrees, controls))})
-    shown, controls = comparisons[-1], controls[: found.used["baseline"]]
-    if found.held:
-        shown = ComparedReplay(shown.settled, "regressed", detail=f"crashes under the candidate alone: {shown.detail}")
-    broken = not found.held and not found.wanted and not any(each.deciding for each in controls)
-    steadiness: Steadiness | None = "steady" if found.held else "broken_by_replay" if broken else None
-    return SessionOutcome(state, shown, comparisons, controls, steadiness, found.wanted)
+        unchecked = [None] * bool(asked.control or outcome.assisted)
+        return confirmation.with_steadiness(outcome, pairs, [each.deciding for each in checks] or unchecked)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from tracegrad_pipeline.model.options import Options
 from tracegrad_pipeline.model.trial import Replay, Side
+from tracegrad_pipeline.rules.cohort_harm import cohort_drop, lacking_a_fresh_baseline
 from tracegrad_pipeline.rules.noise import CONFIRMING
-from tracegrad_pipeline.rules.outcomes import SessionOutcome
+from tracegrad_pipeline.rules.session_outcome import SessionOutcome
 from tracegrad_pipeline.rules.session_state import ReplayHistory, SessionState, SettledReplay
 
 # A session that has failed this often will fail again, and a retry in a project's settings must not pay for ever.
@@ -76,7 +77,11 @@ def _unscored(state: SessionState, *, again: bool) -> Iterator[str]:
     for line in (state.candidate, state.baseline):
         for settled in line.settled_replays:
             never_asked = any(not evaluator.among(settled.replay.scorings) for evaluator in settled.unscored)
-            if settled.unscored and (never_asked or again) and settled.replay.result_id:
+            if (
+                settled.unscored
+                and (never_asked or again or settled.replay.status == "canceled")
+                and settled.replay.result_id
+            ):
                 yield settled.replay.result_id
     first = state.candidate.first
     if state.recording_unscored and first and first.obstacle is None:
@@ -84,7 +89,7 @@ def _unscored(state: SessionState, *, again: bool) -> Iterator[str]:
 
 
 def unscored(states: Sequence[SessionState], *, again: bool) -> list[str]:
-    """An evaluator that was asked and failed is asked only `again`, as by a retry."""
+    """An evaluator that was asked and failed is asked only `again`, as by a retry. One that was cancelled never was."""
     return [session for each in states if not each.excluded for session in _unscored(each, again=again)]
 
 
@@ -99,7 +104,7 @@ def worth_retrying(line: ReplayHistory, side: Side, policy: Policy) -> bool:
         return False
     if sum(not (settled.replay.refused or settled.outdated) for settled in line.settled_replays) >= MAX_FAILED_REPLAYS:
         return False
-    return last is None or last.crashed or last.replay.refused or policy.fixable(side, last)
+    return last is None or last.failed or last.replay.refused or policy.fixable(side, last)
 
 
 def retries(states: Sequence[SessionState], policy: Policy) -> list[Order]:
@@ -128,14 +133,25 @@ def _control_missing(state: SessionState, options: Options) -> bool:
 
 def confirming(states: Sequence[SessionState], policy: Policy) -> list[Order]:
     read = policy.outcome
-    if not policy.options.confirm or read is None:
+    if not (policy.options.confirm or policy.options.control) or read is None:
         return []
     idle = (
         each
         for each in states
         if each.candidate.settled_replays and not (each.candidate.in_flight or each.baseline.in_flight)
     )
-    return [Order(side, each.recording.session_id) for each in idle if not each.excluded if (side := read(each).wanted)]
+    wanted = ((each, side) for each in idle if not each.excluded if (side := read(each).wanted))
+    # A replay that is paid for and still to be scored may be all that the session needs.
+    return [Order(side, each.recording.session_id) for each, side in wanted if not scoring([each], policy)]
+
+
+def fresh_baseline(states: Sequence[SessionState], policy: Policy) -> list[Order]:
+    """A pass of the baseline, where the candidate's first replays say that the cohort got worse."""
+    if not policy.options.confirm or policy.outcome is None:
+        return []
+    outcomes = list(map(policy.outcome, states))
+    lacking = [each.state for each in lacking_a_fresh_baseline(outcomes)] if cohort_drop(outcomes) else []
+    return [Order("baseline", each.recording.session_id) for each in lacking if not each.baseline.in_flight]
 
 
 def hopeless(states: Sequence[SessionState], needed: int) -> bool:
@@ -164,7 +180,7 @@ def plan(states: Sequence[SessionState], policy: Policy) -> Plan:
     if repeats or control:
         # One pass at a time, so that a doomed one costs no more and none queues into Kitaru's start limit.
         return Plan() if waiting else Plan(repeats or control, whole_pass=True)
-    return Plan(confirming(states, policy))
+    return Plan(fresh_baseline(states, policy) or confirming(states, policy))
 
 
 def forecast(states: Sequence[SessionState], policy: Policy) -> list[tuple[Order, float]]:
@@ -187,6 +203,7 @@ def forecast(states: Sequence[SessionState], policy: Policy) -> list[tuple[Order
         if options.confirm and not each.candidate.settled_replays:
             # Nobody knows yet which sessions will move. Half a pass is what a noisy cohort needs.
             orders += [(Order("candidate", session), 0.25), (Order("baseline", session), 0.25)]
-    for order in confirming(states, policy):
-        orders += [(Order(side, order.session), 1.0) for side in CONFIRMING]
-    return orders
+    moved = {order.session for order in confirming(states, policy)}
+    orders += [(Order(side, session), 1.0) for session in moved for side in CONFIRMING if options.confirm]
+    orders += [(Order("baseline", session), 1.0) for session in moved if not options.confirm]
+    return orders + [(order, 1.0) for order in fresh_baseline(states, policy) if order.session not in moved]

@@ -14,8 +14,8 @@ from tracegrad_pipeline.model.verdict import (
     SessionRow,
 )
 from tracegrad_pipeline.rules.behaviour import first_departure, remedy
-from tracegrad_pipeline.rules.comparability import Expectation, Pair, missed_calls
-from tracegrad_pipeline.rules.outcomes import SessionOutcome
+from tracegrad_pipeline.rules.comparability import Expectation, Pair, unrecorded_calls
+from tracegrad_pipeline.rules.session_outcome import SessionOutcome
 from tracegrad_pipeline.rules.session_state import Scores
 
 _SHOWN_STEPS = 30
@@ -76,7 +76,7 @@ class RowBuilder:
         )
 
     def borrowed_calls(self, outcome: SessionOutcome) -> int:
-        pair = self._pair(outcome) if outcome.shown.deciding else None
+        pair = self._pair(outcome)
         return sum(each.source is None for each in pair.served) if pair and not pair.own_history else 0
 
     def row(self, outcome: SessionOutcome) -> SessionRow:
@@ -137,10 +137,10 @@ class RowBuilder:
         for outcome in outcomes:
             pair = (
                 self._pair(outcome)
-                if outcome.shown.kind == "TOOL_HISTORY_MISS" and not outcome.state.excluded
+                if outcome.shown.kind in ("TOOL_HISTORY_MISS", "TOOL_HISTORY_CROSSOVER") and not outcome.state.excluded
                 else None
             )
-            for call in missed_calls(pair) if pair else ():
+            for call in unrecorded_calls(pair) if pair else ():
                 recording = outcome.state.recording
                 if not answer_rules.answer(call, recording).source and (found := remedy(call, recording)):
                     known = by_tool.get(call.name, found)

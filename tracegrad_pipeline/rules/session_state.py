@@ -15,6 +15,7 @@ from tracegrad_pipeline.rules.comparability import (
     obstacle,
     unlike_baseline_replay,
 )
+from tracegrad_pipeline.rules.outage import is_outage
 from tracegrad_pipeline.rules.tools.answers import ExpectedAnswer
 
 Scores = Mapping[str, Evaluation]
@@ -34,15 +35,21 @@ class SettledReplay:
     """Its calls that a tool rule answered."""
     outdated: bool = False
     """It missed under other tool rules, where today's have an answer. So it says nothing of a move under these."""
+    own: bool = True
+    """Of the baseline's replays, false for one that was paid for under another candidate."""
 
     @property
     def comparable(self) -> bool:
         return self.obstacle is None and not self.unscored
 
     @property
+    def failed(self) -> bool:
+        return self.obstacle is not None and self.obstacle.kind is None and not self.replay.refused
+
+    @property
     def crashed(self) -> bool:
         """The agent itself failed."""
-        return self.obstacle is not None and self.obstacle.kind is None and not self.replay.refused
+        return self.failed and not is_outage(self.replay)
 
 
 @dataclass(frozen=True)
@@ -135,6 +142,13 @@ def _wasted_runs(trial: Trial, *, keep_first: bool) -> set[str]:
     return {run.id for run in runs[keep_first:] if not run.useful}
 
 
+def _was_run_for(replay: Replay, candidate: Attempt | None) -> bool:
+    """A replay of an experiment run has no label to say so, and then its time does."""
+    if candidate is None or replay.for_candidate:
+        return candidate is not None and replay.for_candidate == candidate.id
+    return replay.created is None or replay.created >= candidate.created
+
+
 class ReplayChecker:
     """Works out each session's state. It remembers what it found of each replay, so asking again is quick."""
 
@@ -188,8 +202,9 @@ class ReplayChecker:
                     found = unlike_baseline_replay(against.replay.result, replay.result, self.expectations[side])
                 scores, unscored = self._scores(evidence, replay.result_id)
                 assisted, outdated = self._assisted_calls(side, replay, found), self._is_outdated(side, replay, found)
+                own = _was_run_for(replay, evidence.candidate.attempt)
                 settled_replays.append(
-                    SettledReplay(replay, found, scores, () if found else unscored, assisted, outdated)
+                    SettledReplay(replay, found, scores, () if found else unscored, assisted, outdated, own)
                 )
         # What Kitaru's own adapter refused cost nothing, and matters only until a replay gets through.
         return ReplayHistory(

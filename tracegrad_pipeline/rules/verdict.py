@@ -28,10 +28,12 @@ from tracegrad_pipeline.model.verdict import (
 )
 from tracegrad_pipeline.rules import cost, report_rows
 from tracegrad_pipeline.rules.cohort import needed_sessions
+from tracegrad_pipeline.rules.cohort_harm import changed_unseen, cohort_drop, lacking_a_fresh_baseline
 from tracegrad_pipeline.rules.noise import CONFIRMING
-from tracegrad_pipeline.rules.outcomes import Scorer, SessionOutcome
+from tracegrad_pipeline.rules.outcomes import Scorer
 from tracegrad_pipeline.rules.plan import Order, Policy, retries
 from tracegrad_pipeline.rules.scores import mean, paired
+from tracegrad_pipeline.rules.session_outcome import SessionOutcome
 from tracegrad_pipeline.rules.session_state import ReplayChecker, SessionState
 
 _COMPARED = ("improved", "regressed", "unchanged")
@@ -181,6 +183,8 @@ def _notices(asked: Note, outcomes: Sequence[SessionOutcome], stop: Finding | No
         "Repeats are": sum(len(each.repeats) < asked.repeat for each in read),
         "Control is": sum(not each.controls for each in read) * asked.control,
         "Confirmation is": sum(each.wanted is not None for each in outcomes),
+        "The fresh pass of the baseline is": len(lacking_a_fresh_baseline(outcomes))
+        * bool(asked.confirm and cohort_drop(outcomes)),
     }
     found = [finding("left_out", what=what, count=count) for what, count in lacking.items() if count]
     return [*found, *([stop.model_copy(update={"fix": {}})] if stop and found else [])]
@@ -267,6 +271,11 @@ class VerdictBuilder:
             ],
             earlier_failures=[failed for each in outcomes for failed in report_rows.earlier_failures(each)],
             unseen_sessions=builder.unseen(outcomes),
+            confirmed_unseen_sessions=[each.state.recording.session_id for each in changed_unseen(outcomes)],
+            crashed_sessions=[
+                each.state.recording.session_id for each in outcomes if any(replay.crashed for replay in each.repeats)
+            ],
+            cohort_drop=cohort_drop(outcomes) if asked.confirm else None,
             rule_helped_sessions=[row.session_id for row in sessions if row.rule_helped],
             assisted_calls=[call for each in outcomes for call in report_rows.assisted_calls(each)],
             borrowed_calls=sum(map(builder.borrowed_calls, outcomes)),

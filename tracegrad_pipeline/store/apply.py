@@ -14,6 +14,7 @@ from tracegrad_pipeline.model.finding import Finding, finding
 from tracegrad_pipeline.model.messages import word
 from tracegrad_pipeline.model.run import Run, require_a_change
 from tracegrad_pipeline.model.verdict import Verification
+from tracegrad_pipeline.rules.concerns import concerns
 from tracegrad_pipeline.rules.gate import gate, own_verification, summary
 from tracegrad_pipeline.rules.prompts.lineage import KEPT_APPLIES, undo_of
 from tracegrad_pipeline.store import optimiser, transaction
@@ -129,6 +130,7 @@ def _receipt(application: Application, earlier: Receipt | None) -> bytes:
         values = result.model_dump(include=set(Receipt.model_fields))
         values |= {"verification_id": verification.id, "attempted_at": verification.attempted_at}
         values |= {"counts": result.counts, "assisted_counts": result.assisted_counts, "summary": summary(result)}
+        values |= {"unreached_count": result.unreached_count, "concerns": concerns(result)}
     if application.text == run.candidate:
         undos = [undo_of(edit, with_text=run.recorded_prompt is None) for edit in run.own_edits]
         applies = [undos, *(each for each in (earlier.applies if earlier else []) if each != undos)]

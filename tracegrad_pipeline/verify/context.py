@@ -17,7 +17,7 @@ from tracegrad_pipeline.rules.prompts.rewrite import PromptParts, Rewriter, vers
 from tracegrad_pipeline.rules.scores import deciding_measure, reading_of
 from tracegrad_pipeline.rules.session_state import ReplayChecker, SettledReplay
 from tracegrad_pipeline.rules.stop_conditions import SIDES
-from tracegrad_pipeline.rules.tools.answers import AnswerRules, conflicting_calls
+from tracegrad_pipeline.rules.tools.answers import AnswerRules
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.verify.proposal.known_names import require_known_measures, scored_measures
 from tracegrad_pipeline.verify.traces import Traces
@@ -40,14 +40,12 @@ class VerificationContext:
         traces.remember(cohort.baselines)
         self._versions = versions_of(self.proposal.change("candidate"), self.proposal.change("baseline"))
         self._answer_rules = AnswerRules(self.proposal.tools, self.assessment.unordered)
-        conflicts = conflicting_calls(cohort.baselines)
         expectations = {
             side: Expectation(
                 change=self.proposal.change(side),
                 sent=self.assessment.sent[side],
                 excluded=self.assessment.excluded,
                 needs=self.assessment.needs,
-                conflicts=conflicts,
                 answer_rules=self._answer_rules,
                 holds_another_version=self._another_version(side),
             )

@@ -186,6 +186,7 @@ class Submitter:
 
     def _requests(self, side: Side, attempt: Attempt, sessions: Sequence[str]) -> Iterator[ReplayRequest]:
         dispatcher, baselines = self._context.dispatchers[side], self._context.checker.baselines
+        candidate = self._trials.trackers["candidate"].attempt
         missed = {session: self._missed_before(side, session) for session in sessions}
         wanted = [each for each in sessions if dispatcher.needs_recording(baselines[each], again=bool(missed[each]))]
         recordings = {each.trace.session_id: each for each in self._backend.recordings(wanted)}
@@ -199,7 +200,11 @@ class Submitter:
             yield ReplayRequest(
                 session=session,
                 label=Label(
-                    attempt=attempt.id, ordinal=ordinal, request=self.request, rules=dispatcher.answer_rules.rules_hash
+                    attempt=attempt.id,
+                    ordinal=ordinal,
+                    request=self.request,
+                    rules=dispatcher.answer_rules.rules_hash,
+                    for_candidate=candidate.id if candidate and side == "baseline" else None,
                 ),
                 dispatch=dispatcher.for_session(baselines[session], recordings.get(session), missed[session]),
                 score_baseline=self._scores_recordings and side == "candidate" and all(each.void for each in line),

@@ -9,8 +9,9 @@ from tracegrad_pipeline.model.trial import RESUMABLE, Aggregate, Attempt, Eviden
 from tracegrad_pipeline.ports import VerificationBackend
 from tracegrad_pipeline.rules import plan
 from tracegrad_pipeline.rules.attempts import with_asked
-from tracegrad_pipeline.rules.outcomes import Scorer, SessionOutcome
+from tracegrad_pipeline.rules.outcomes import Scorer
 from tracegrad_pipeline.rules.scores import counted_scores
+from tracegrad_pipeline.rules.session_outcome import SessionOutcome
 from tracegrad_pipeline.rules.session_state import SessionState
 from tracegrad_pipeline.rules.stop_conditions import SIDES, live_tool
 from tracegrad_pipeline.rules.verdict import stop_in_force

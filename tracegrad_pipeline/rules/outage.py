@@ -1,0 +1,23 @@
+"""Telling a provider's outage, which says nothing of a change, from the agent's own crash."""
+
+import re
+
+from tracegrad_pipeline.model.trial import Replay
+
+_STATUS = r"(?:^|status[_ ]?code\W{1,3}|error code\W{1,3}|HTTP )"
+_UNAVAILABLE = re.compile(
+    rf"{_STATUS}(?:401|402|403|408|429|5\d\d)\b|RateLimit|InternalServer|ServiceUnavailable|Overloaded|APIConnection"
+    r"|APITimeout|AuthenticationError|API.key",
+    re.IGNORECASE,
+)
+# A prompt can be too long, or be turned down, and that is the change's doing.
+_TURNED_DOWN = re.compile(rf"{_STATUS}(?:400|413|422)\b|BadRequest|context.length|content.filter", re.IGNORECASE)
+
+
+def is_outage(replay: Replay) -> bool:
+    """Of a replay that failed. One that left no finished session lost its worker, or never began."""
+    result = replay.result
+    if result is None or not result.finished or replay.status == "canceled":
+        return True
+    error = result.error or ""
+    return not _TURNED_DOWN.search(error) and ("provider_error" in result.flaws or bool(_UNAVAILABLE.search(error)))
