@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from tracegrad_pipeline.errors import Refusal
 from tracegrad_pipeline.kitaru.backend import KitaruBackend
 from tracegrad_pipeline.model.assessment import Estimate
 from tracegrad_pipeline.model.messages import refuse_if_any
@@ -22,6 +23,7 @@ from tracegrad_pipeline.verify.proposal.known_names import cohort_reference
 
 if TYPE_CHECKING:
     from tracegrad_pipeline.assets.execution import Execution
+    from tracegrad_pipeline.verify.steps import VerificationSteps
 
 # Dagster and the rules are imported where they are needed, so that a refusal or a finished run never waits for them.
 
@@ -38,13 +40,19 @@ class Jobs:
     store: Store
     observer: Observer
     _execution: "Execution | None" = None
+    _limited: "VerificationSteps | None" = None
+    """The verification that is spending under a limit on cost."""
 
-    def mark_interrupted(self) -> None:
-        if self._execution:
-            self._execution.mark_cancelled()
+    def interrupt(self) -> bool:
+        """For a process that is about to exit. Returns whether replays were cancelled, as nobody would limit them."""
+        try:
+            return self._limited is not None and self._limited.terminate(for_good=True)
+        finally:
+            if self._execution:
+                self._execution.mark_cancelled()
 
     def _on_one_cohort(self, changes: Sequence[Options], run_of: Callable[[Options], str]) -> list[str]:
-        """The first change settles which of an agent's last sessions all of them are tried on."""
+        """The first run settles which of an agent's last sessions all of them are tried on."""
         first = run_of(changes[0])
         run = self.store.run(first) if changes[1:] else None
         same = {"cohort": cohort_reference(self.backend, run.target)} if run and run.target else {}
@@ -53,7 +61,7 @@ class Jobs:
 
     def make_runs(self, changes: Sequence[Options]) -> list[Run]:
         made = self._on_one_cohort(
-            changes, lambda each: resolve.create_run(self.backend, self.store, each, self.observer).id
+            changes, lambda each: resolve.create_run(self.backend, self.store, each, self.observer, changes[1:]).id
         )
         runs = list(filter(None, map(self.store.run, made)))
         if gated := [run.id for run in runs if run.target]:
@@ -65,7 +73,9 @@ class Jobs:
 
     def _proposals(self, run_id: str | None, changes: Sequence[Options]) -> list[Proposal]:
         backend, store, observer = self.backend, self.store, self.observer
-        run_ids = self._on_one_cohort(changes, lambda each: resolve.find_run(backend, store, run_id, each, observer))
+        run_ids = self._on_one_cohort(
+            changes, lambda each: resolve.find_run(backend, store, run_id, each, observer, changes[1:])
+        )
         # A run that is named must be the one that the other options describe.
         asked = changes[0].model_copy(update={"evaluator": []}) if run_id else changes[0].of_a_made_run()
         return [
@@ -92,7 +102,13 @@ class Jobs:
 
         steps = VerificationSteps(self.backend, self.store, self.observer, checked)
         self._execution = verification_execution(self.store, proposal, asked)
-        self._execution.run(observer=self.observer, steps=steps)
+        self._limited = None if proposal.options.max_cost is None else steps
+        try:
+            self._execution.run(observer=self.observer, steps=steps)
+        except Refusal:
+            if self._limited:
+                steps.terminate()
+            raise
         return steps.verification, steps.spent
 
     def verify(self, run_id: str | None, changes: Sequence[Options]) -> list[VerifiedChange]:
@@ -101,7 +117,7 @@ class Jobs:
         cached = [cached_verdict(self.backend, self.store, each) for each in proposals]
         budget = proposals[0].options.max_cost
         if len(proposals) > 1 and not all(cached):
-            from tracegrad_pipeline.reports.progress import Silent
+            from tracegrad_pipeline.ports import Silent
             from tracegrad_pipeline.rules.cost import budget_problems
 
             refuse_if_any(budget_problems(self._estimate(proposals, Silent()), budget))

@@ -31,6 +31,14 @@ class Observer(Protocol):
     def progress(self, label: str, done: int, total: int) -> None: ...
 
 
+class Silent:
+    def notice(self, message: str | Finding) -> None:
+        pass
+
+    def progress(self, label: str, done: int, total: int) -> None:
+        pass
+
+
 class Backend(Protocol):
     """What verify and shadow both need. Unknown names raise `NotFound`, listing those that exist."""
 
@@ -89,7 +97,7 @@ class Sessions(Protocol):
     def frozen_cohorts(self, agent_id: str) -> list[Cohort]:
         """Oldest first."""
 
-    def freeze(self, agent_id: str, session_ids: Sequence[str], name: str, latest: Cohort | None) -> None: ...
+    def freeze(self, agent_id: str, session_ids: Sequence[str], name: str) -> None: ...
 
     def sessions_run_by(self, agent_version_id: str) -> list[str]:
         """A few that were recorded or replayed under it."""

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
@@ -66,14 +66,17 @@ def explaining_errors() -> Iterator[None]:
 
 @contextmanager
 def interruptible(advice: str) -> Iterator[list[Callable[[], None]]]:
-    """Ctrl-C or SIGTERM runs the yielded list and exits at once. Every step survives kill -9, so that is safe."""
+    """Ctrl-C or a signal runs the yielded list and exits at once. Every step survives kill -9, so that is safe."""
     last_words: list[Callable[[], None]] = []
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for each in (signal.SIGTERM, signal.SIGHUP):
+        if each is signal.SIGTERM or signal.getsignal(each) is not signal.SIG_IGN:  # nohup ignores SIGHUP.
+            signal.signal(each, signal.default_int_handler)
     try:
         yield last_words
     except KeyboardInterrupt:
         try:
-            warn(f"\nInterrupted. {advice}")
+            with suppress(OSError):  # The terminal may be gone.
+                warn(f"\nInterrupted. {advice}")
             for say_last in last_words:
                 say_last()
         finally:

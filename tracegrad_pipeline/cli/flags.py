@@ -29,7 +29,8 @@ Prompt = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Today's prompt. By default, the one that was recorded.")
 ]
 Base = Annotated[
-    str | None, typer.Option(metavar="GIT_REF", help="Where today's prompt is, if the file was edited in place.")
+    str | None,
+    typer.Option(metavar="GIT_REF", help="Where today's prompt is. Alone: verify every changed prompt file."),
 ]
 Model = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Try this model. Repeatable.")]
 AgentVersion = Annotated[

@@ -51,16 +51,16 @@ def apply(
         warn("The gate is shut for this text. Passing it with --force will be recorded.")
     elif not planned.gated:
         warn("No backend is configured, so this text has not been verified.")
-    receipt = receipt_path(Path(run.prompt_file))
+    receipt = ", ".join(str(receipt_path(Path(each.prompt_file))) for each in run.files)
     if not yes and not _agreed(f"Write {receipt if run.in_place else run.prompt_file}?"):
         raise Refusal("Not applied. Answer y, or pass --yes.")
     gated.apply(store, planned)
     if not run.in_place:
         say(f"Wrote {run.prompt_file}. To undo: tracegrad revert --run {run.id}")
-    else:
-        say(f"{run.prompt_file} was edited in place, so it already holds the text.")
+    for each in run.files if run.in_place else ():
+        say(f"{each.prompt_file} was edited in place, so it already holds the text.")
     if planned.gated:
-        say(f"Wrote {receipt}. Commit it with the prompt.")
+        say(f"Wrote {receipt}. Commit {'them with the prompts' if run.more else 'it with the prompt'}.")
     return None
 
 
@@ -91,13 +91,20 @@ def revert(
         say(f"Reverted {run.prompt_file} to what it was before {run.id}.")
 
 
-def check(files: Annotated[list[Path], typer.Argument(metavar="FILE...")]) -> None:
+def check(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    not_a_prompt: Annotated[
+        bool, typer.Option("--not-a-prompt", help="First note in the receipt that the changed strings are no prompts.")
+    ] = False,
+) -> None:
     """Exit 0 only if each file's exact text has been verified."""
     from tracegrad_pipeline.store import file_check
 
     store, problems = open_store(), []
     for file in files:
         try:
+            if not_a_prompt:
+                file_check.accept_other_strings(store, file)
             say(f"{file} is verified: {file_check.check(store, file)}.")
         except Refusal as refusal:
             problems.append(str(refusal))

@@ -27,7 +27,10 @@ def report(
 
     found = load_report(open_store(), run_id)
     prompts = [
-        (found.store.root / name).resolve() for name in (found.run.prompt_file, found.run.candidate_file) if name
+        (found.store.root / name).resolve()
+        for each in found.run.files
+        for name in (each.prompt_file, each.candidate_file)
+        if name
     ]
     if output and output.resolve() in prompts:
         raise Refusal(f"{output} is a prompt of {found.run.id}, and the report would replace it. Choose another name.")

@@ -172,7 +172,7 @@ def start(
 def job(batch_id: str) -> None:
     """How `serve` runs a batch. It is interrupted when its standard input closes."""
 
-    from tracegrad_pipeline.reports.progress import Silent
+    from tracegrad_pipeline.ports import Silent
 
     store = open_store()
 

@@ -81,7 +81,7 @@ def run(
     """Propose a change: a prompt edit, a model or an agent version. Spends nothing."""
     changes = _changes(locals())
     if not changes[0].names_a_change:
-        raise typer.BadParameter("give --candidate, --model or --agent-version")
+        raise typer.BadParameter("give --candidate, --base, --model or --agent-version")
     with _jobs() as jobs:
         runs = jobs.make_runs(changes)
     if as_json:
@@ -117,6 +117,16 @@ def _conclude(answers: Sequence["VerifiedChange"], *, as_json: bool) -> None:
             warn(f"{f'{report.run.id}: ' if reports[1:] else ''}--fail-on {line}")
         codes.append(Exit.RULE_TRIPPED if tripped else Exit.NOT_COMPLETED * (report.result.status != "completed"))
     raise typer.Exit(max(codes))
+
+
+def _interrupt(jobs: "Jobs", run_id: str | None) -> None:
+    cancelled = False
+    try:
+        cancelled = jobs.interrupt()
+    finally:
+        which = f" --run {run_id}" if run_id else ""
+        going_on = f"Any replays go on in Kitaru. To stop them: tracegrad cancel{which}"
+        warn("What was pending is cancelled, since nothing would hold it to --max-cost." if cancelled else going_on)
 
 
 def verify(
@@ -159,15 +169,14 @@ def verify(
 ) -> None:
     """Replay recorded sessions under a change, and report. Resumes; never pays twice."""
     given = locals() | {"accept": edit_numbers(accept)}
-    advice = "Any replays go on in Kitaru.\nTo resume: the same command. To stop them: tracegrad cancel"
-    with interruptible(advice + (f" --run {run_id}" if run_id else "")) as last_words:
+    with interruptible("To resume: the same command.") as last_words:
         from tracegrad_pipeline.cli.progress import off_main_thread
 
         changes = _changes(given)
 
         def work() -> list["VerifiedChange"]:
             with _jobs() as jobs:
-                last_words.append(jobs.mark_interrupted)
+                last_words.append(lambda: _interrupt(jobs, run_id))
                 if not estimate:
                     return jobs.verify(run_id, changes)
                 expected = jobs.estimate(run_id, changes)

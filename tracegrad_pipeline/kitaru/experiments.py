@@ -127,7 +127,10 @@ class Experiments(Registry):
         )
 
     def tried_keys(self, keys: Sequence[str]) -> set[str]:
-        found = self._experiments(among("name", [f"{_PREFIX}{key}-1" for key in keys])) if keys else []
+        names = [f"{_PREFIX}{key}-1" for key in keys]
+        found = (
+            each for at in range(0, len(names), 100) for each in self._experiments(among("name", names[at : at + 100]))
+        )
         return {each.name.removeprefix(_PREFIX).removesuffix("-1") for each in found}
 
     def sends(self, dispatch: Dispatch) -> str:

@@ -60,12 +60,21 @@ class Recent(Cohorts):
         versions = self.connection.all(self.client.cohorts.iter_versions(cohort.id, CohortVersionListParams(size=PAGE)))
         return [read_cohort(cohort, each) for each in sorted(versions, key=lambda each: each.version)]
 
-    def freeze(self, agent_id: str, session_ids: Sequence[str], name: str, latest: Cohort | None) -> None:
-        description = "The newest sessions, as tracegrad froze them for --last"
-        with suppress(Conflict):
-            request = CohortCreateRequest(name=RECENT_COHORT, agent_id=UUID(agent_id), description=description)
-            self.connection.call(self.client.cohorts.create(request))
-        cohort = self._recent_cohort(agent_id)
+    def freeze(self, agent_id: str, session_ids: Sequence[str], name: str) -> None:
+        cohort, versions = self._recent_cohort(agent_id), self.frozen_cohorts(agent_id)
+        if any(each.display_version == name for each in versions):
+            return None
+        if cohort and cohort.latest_version and not versions:
+            # Kitaru cannot add a version to a cohort that has lost all of them.
+            self.connection.find(self.client.cohorts.delete(cohort.id))
+            cohort = None
+        if cohort is None:
+            description = "The newest sessions, as tracegrad froze them for --last"
+            with suppress(Conflict):
+                request = CohortCreateRequest(name=RECENT_COHORT, agent_id=UUID(agent_id), description=description)
+                self.connection.call(self.client.cohorts.create(request))
+            return self.freeze(agent_id, session_ids, name)
+        latest = versions[-1] if versions else None
         # A version is made as a difference from another.
         before = {each.id for each in self.cohort_sessions(latest)} if latest else set()
         members = CohortVersionCreateRequest(
@@ -74,7 +83,7 @@ class Recent(Cohorts):
             remove_session_ids=[UUID(each) for each in sorted(before - set(session_ids))],
             display_version=name,
         )
-        if cohort:
-            self.connection.call(
-                self.client.cohorts.create_version(cohort.id, members, idempotency_key=f"{cohort.id}-{name}")
-            )
+        # Kitaru remembers a key after its version is deleted, and never gives a version's number out again.
+        key = f"{cohort.id}-{cohort.latest_version}-{name}"
+        self.connection.call(self.client.cohorts.create_version(cohort.id, members, idempotency_key=key))
+        return None

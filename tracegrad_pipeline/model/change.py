@@ -1,11 +1,16 @@
 """The one variable of a verification: a prompt edit, another model, or another agent version."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from tracegrad_pipeline.records import Record
 from tracegrad_pipeline.shared.hashing import digest
 
 _PROSE = 12
+_SYNTAX_BY_ENDING = {
+    **dict.fromkeys((".j2", ".jinja", ".jinja2", ".prompty"), "jinja"),
+    **dict.fromkeys((".prompt", ".hbs", ".handlebars", ".mustache"), "mustache"),
+}
 
 
 class Slot(Record):
@@ -34,10 +39,17 @@ class Text(Record):
 
     pieces: Pieces
     line: int = 1
+    hints: tuple[str, ...] = ()
+    """What its file shows of how the program reads it: a template syntax, `dedent` or `cleandoc`."""
 
     @classmethod
     def plain(cls, text: str, line: int = 1) -> "Text":
         return cls(pieces=(text,), line=line)
+
+    @classmethod
+    def of_file(cls, name: str, text: str, line: int = 1) -> "Text":
+        syntax = _SYNTAX_BY_ENDING.get(PurePath(name).suffix.lower())
+        return cls(pieces=(text,), line=line, hints=(syntax,) if syntax else ())
 
     @property
     def is_prose(self) -> bool:

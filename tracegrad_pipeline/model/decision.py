@@ -27,6 +27,8 @@ class Snapshot(Record):
     prompt: bytes
     receipt: bytes | None
     written_hash: str
+    more_receipts: dict[str, bytes | None] = {}
+    """By file, for the others of a change to several."""
 
 
 class Decisions(StoredRecord):
@@ -93,9 +95,20 @@ class Receipt(StoredRecord):
     """Of those counts, the sessions in which a tool rule answered a call."""
     unreached_count: int = 0
     concerns: list[str] = []
+    agent_id: str | None = None
     prompt_strings: list[str] = []
+    other_strings: list[str] | None = None
+    """The file's strings that no replay sent. Any of them may be a prompt, so none may change unseen."""
+    accepted_changes: int = 0
+    """How many of those people have since declared to be no prompt."""
+    joins: dict[str, str] = {}
+    beside: dict[str, str] = {}
+    """The agent's other prompt files as the replays had them, by their paths from this folder."""
     earlier: list[list[Undo]] = []
     """One list for each of the latest applies, newest first."""
+
+    def written(self) -> bytes:
+        return self.model_dump_json(indent=2).encode() + b"\n"
 
     @property
     def applies(self) -> list[list[Undo]]:

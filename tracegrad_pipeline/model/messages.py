@@ -53,7 +53,7 @@ _FIELD = "the field “Today's version”"
 _WORDS = {
     "text": "{text}",
     # Making a run.
-    "no_change": "A new run needs a change. Give {ask[candidate]}, {ask[model]} or {ask[agent_version]}.",
+    "no_change": "A new run needs a change. Give {ask[candidate]}, {ask[base]}, {ask[model]} or {ask[agent_version]}.",
     "two_changes": "A run tries one change, or nobody could say which of them did what. "
     "Give only one of {ask[candidate]}, {ask[model]} and {ask[agent_version]}.",
     "two_baselines": "The baseline is named twice. Give {ask[prompt]} or {ask[base]}.",
@@ -72,6 +72,19 @@ _WORDS = {
     "no_recorded_prompt": "No system prompt can be read from {cohort}. Name the baseline with {ask[prompt]}.",
     "several_parts": "The agent sends its prompt in several parts, and nothing shows which of them {file} holds. "
     "Name the baseline with {ask[base]} or {ask[prompt]}.",
+    "may_be_a_part": "{file} lacks the {end} of the recorded prompt (“{quote}”). If your code adds that, a replay "
+    "would drop it. Name the file's earlier version with {ask[base]}, or a copy of it with {ask[prompt]}.",
+    "baseline_from_git": "Your code adds to the text of {file}, so the baseline is that file at {ref}.",
+    "no_prompt_changed": "No file that has changed since {ref} holds a prompt that the sessions recorded. "
+    "If one does, name it with {ask[candidate]}.",
+    "other_files_changed": "Also changed, with no edit to a recorded prompt, and so not verified: {files}.",
+    "baseline_not_recorded": "{file}, line {line}: the sessions recorded an earlier version of this text, and its "
+    "change was never verified, so no replay would send it. To verify it too, give {ask[base]} {ref}.",
+    "string_not_vouched_for": "{file}, line {line}: this string has changed since the file's receipt, and no session's "
+    "prompt holds it, so no replay would send it. If it is a prompt, give a {ask[base]} from before its change. "
+    "If not, stash your edit and run: tracegrad check --not-a-prompt {file}",
+    "few_new_sessions": "{version} has only {count}, so those of the version before are used. "
+    "To take the new ones: {ask[last]} {last}",
     "recorded_baseline": "The baseline is the prompt that {count} of {total} sessions recorded.",
     "several_scorers": "Several evaluators have scored {cohort}. Choose with {ask[evaluator]}: {choices}.",
     "no_scorer": "No evaluator has scored {cohort}, so nothing will be called better or worse. Naming one later with "
@@ -120,6 +133,9 @@ _WORDS = {
     "was given. Edit the text around it, or register the new template as an agent version and verify that.",
     "broken_template": "{file}, line {line}: the baseline is a template, and the candidate is not a valid one "
     "({what}).",
+    "unknown_syntax": "{file}, line {line}: a template would not send {what} as it stands, and nothing shows whether "
+    "this text is one. If the model is meant to see it so, add {ask[literal]}. Otherwise end the file's name with .j2 "
+    "or .mustache, or register the new text as an agent version and verify that.",
     "ambiguous_match": "{file}, line {line}: the baseline matches the recorded prompt in more than one way around "
     "{what}, "
     "and they give different candidates. Put more of the prompt's fixed text into the file.",
@@ -190,6 +206,8 @@ _WORDS = {
     "Mend the cause, and run: tracegrad verify --run {run} --rerun",
     "gate_unverified": "this text has no finished verification. Run: tracegrad verify --run {run}",
     "gate_no_cohort": "{run} has no cohort, so this text was never verified. Make a run that names one.",
+    "gate_apart": "no replay sent it together with {other} as that is now. Verify them as one change, from a commit "
+    "before both edits: tracegrad verify --base GIT_REF && tracegrad apply",
     "gate_forced": "it was applied with --force",
     "gate_unknown": "it has no verification or receipt",
 }

@@ -115,7 +115,11 @@ class Options(KitaruTable):
 
     prompt: str | None = Field(None, min_length=1, description="The prompt file. Leave out if it was edited in place.")
     candidate: str | None = Field(None, min_length=1, description="The candidate file. Needed for a new run only.")
-    base: str | None = Field(None, min_length=1, description="The git ref that holds the baseline of an edit in place.")
+    base: str | None = Field(
+        None,
+        min_length=1,
+        description="The git ref that holds the baseline. By itself, it means every prompt file that has changed.",
+    )
     model: str | None = Field(None, min_length=1, description="In place of a candidate: the model to try.")
     agent_version: str | None = Field(None, min_length=1, description="In place of a candidate: the version to try.")
     accept: list[int] | None = Field(None, description="Which of the optimiser's edits to take; all by default.")
@@ -125,7 +129,7 @@ class Options(KitaruTable):
 
     @property
     def names_a_change(self) -> bool:
-        return bool(self.candidate or self.model or self.agent_version)
+        return bool(self.candidate or self.base or self.model or self.agent_version)
 
     @property
     def names_sessions(self) -> bool:

@@ -14,7 +14,7 @@ from tracegrad_pipeline.shared.hashing import digest
 from tracegrad_pipeline.text import trimmed_hash
 
 # Raise this when the rules would read the same replays differently, so that a stored verdict is worked out again.
-_RULES_VERSION = 3
+_RULES_VERSION = 4
 
 
 class Proposal(StoredRecord):
@@ -51,7 +51,7 @@ class Proposal(StoredRecord):
             agent_id=cohort.agent_id,
             agent_version_id=version_id,
             cohort_version_id=cohort.version_id,
-            whole_prompt=trimmed_hash(text) if run.edits_a_prompt and run.edits is None else None,
+            whole_prompt=trimmed_hash(text) if run.edits_a_prompt and run.edits is None and not run.more else None,
         )
 
 

@@ -36,6 +36,12 @@ class Run(StoredRecord):
     """The baseline's strings that hold one which changes, or are a recorded prompt by themselves."""
     prompt_strings: list[str] = []
     """Hashes of the candidate's strings that are part of a prompt, in a file that holds more."""
+    joins: dict[str, str] = {}
+    """The separator of each of the file's lists that is read as one string."""
+    more: list["Run"] = []
+    """The other files of a change to several. Their applied edits and kept strings are in this run's own."""
+    beside: dict[str, str] = {}
+    """The agent's other prompt files whose applied edits are sent too, each with the hash in its receipt."""
     recorded_prompt: str | None = None
     """The hash of the prompt that stands in for a baseline which nobody named."""
     from_run_config: bool = False
@@ -59,7 +65,13 @@ class Run(StoredRecord):
     @property
     def name(self) -> str:
         """What is tried, for people."""
-        return self.model or self.agent_version or self.candidate_file or f"edits to {self.prompt_file}"
+        files = ", ".join(each.candidate_file or f"edits to {each.prompt_file}" for each in self.files)
+        return self.model or self.agent_version or files
+
+    @property
+    def files(self) -> list["Run"]:
+        """Each as a run by itself."""
+        return [self.model_copy(update={"more": []}), *self.more] if self.more else [self]
 
     @property
     def baseline_name(self) -> str:
@@ -69,18 +81,22 @@ class Run(StoredRecord):
 
     @property
     def baseline_hash(self) -> str:
-        return prompt_hash(self.baseline)
+        return prompt_hash("\0".join(each.baseline for each in self.files))
 
     @property
     def candidate_hash(self) -> str:
-        """No file can hold NUL, so a model or an agent version never shares a prompt's hash, or its gate."""
-        return prompt_hash(self.candidate if self.edits_a_prompt else f"\0{self.model}\0{self.agent_version_id}")
+        """No file can hold NUL, so a model, a version or several files never share a prompt's hash, or its gate."""
+        texts = "\0".join(each.candidate for each in self.files)
+        return prompt_hash(texts if self.edits_a_prompt else f"\0{self.model}\0{self.agent_version_id}")
 
     @property
     def own_edits(self) -> list[Edit]:
+        if self.more:
+            return list({edit.before.pieces: edit for each in self.files for edit in each.own_edits}.values())
         if self.edits is not None or not self.edits_a_prompt:
             return self.edits or []
-        return [Edit(before=Text.plain(self.baseline), after=Text.plain(self.candidate))]
+        before, after = (Text.of_file(self.prompt_file, text) for text in (self.baseline, self.candidate))
+        return [Edit(before=before, after=after)]
 
     @property
     def baseline_change(self) -> Change:

@@ -350,6 +350,8 @@ class VerificationSummary(StoredRecord):
     """A hash of the options and settings that it answers."""
     head: str = ""
     trial_keys: list[str] = []
+    beside: dict[str, str] = {}
+    """As in the run."""
 
     @property
     def opens_gate(self) -> bool:

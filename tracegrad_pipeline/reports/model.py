@@ -24,7 +24,7 @@ from tracegrad_pipeline.rules.concerns import basis, concerns
 from tracegrad_pipeline.rules.fail_on import blind_rules
 from tracegrad_pipeline.rules.gate import gate, own_verification
 from tracegrad_pipeline.store import optimiser
-from tracegrad_pipeline.store.decisions import history
+from tracegrad_pipeline.store.decisions import run_history
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.text import counted, unified_diff
 
@@ -40,6 +40,8 @@ def experiment_url(dashboard_url: str, experiment_id: str, run_number: int) -> s
 
 
 def prompt_diff(run: Run, candidate: str | None = None) -> str:
+    if run.more:
+        return "\n".join(map(prompt_diff, run.files))
     return unified_diff(run.baseline, run.candidate if candidate is None else candidate, run.baseline_name, run.name)
 
 
@@ -133,7 +135,7 @@ class Report:
 
     @cached_property
     def gate_shut(self) -> str | None:
-        answer = gate(history(self.store, self.run.candidate_hash), self.run)
+        answer = gate(run_history(self.store, self.run), self.run)
         if isinstance(answer, Finding):
             return self.reason or self._worded(answer)
         return None

@@ -142,9 +142,7 @@ def remarks(result: VerificationResult, door: Door) -> list[str]:
         if moves := result.assisted_counts["improved"] + result.assisted_counts["regressed"]:
             lines[-1] += f" A rule's answer may be what moved {moves:,} of them, so read those calls."
     if result.borrowed_calls:
-        lines.append(
-            f"Borrowed: {counted(result.borrowed_calls, 'new tool call')} answered from other sessions."
-        )
+        lines.append(f"Borrowed: {counted(result.borrowed_calls, 'new tool call')} answered from other sessions.")
     return lines
 
 

@@ -30,11 +30,3 @@ class PlainObserver:
         if now - self._last.setdefault(label, now) >= _EVERY_SECONDS:
             self._last[label] = now
             self.status(f"{label}: {done} of {total}")
-
-
-class Silent:
-    def notice(self, message: str | Finding) -> None:
-        pass
-
-    def progress(self, label: str, done: int, total: int) -> None:
-        pass

@@ -78,7 +78,7 @@ class Dispatcher:
     framework: str | None
 
     def _literals(self, recorded: Text, version: Text) -> list[JsonValue] | None:
-        matcher = Matcher(Edit(before=recorded, after=version))
+        matcher = Matcher(Edit(before=recorded, after=version), literal=True)
         parts = (part for prompt in distinct_prompts(self.usable) for part in self.rewriter.parts(prompt))
         pairs = matcher.replacements(next((part for part in parts if matcher.matched_weight(part)), ""))
         return None if pairs is None else [new for _, new in pairs]

@@ -16,7 +16,14 @@ from tracegrad_pipeline.rules.prompts.rewrite import Rewriter, distinct_prompts
 from tracegrad_pipeline.shadow.batch import Prompt
 from tracegrad_pipeline.shadow.labels import ProductionSession
 from tracegrad_pipeline.shadow.request import ShadowRequest
-from tracegrad_pipeline.shadow.templates import Unreplayable, compile_template, in_jinja, render, variables
+from tracegrad_pipeline.shadow.templates import (
+    Unreplayable,
+    compile_template,
+    in_jinja,
+    in_syntax_of,
+    render,
+    variables,
+)
 from tracegrad_pipeline.sources.documents import differing_strings, is_structured, read_document
 from tracegrad_pipeline.text import listing, resemblance
 
@@ -32,6 +39,10 @@ def _edits(name: str, baseline: str, candidate: str) -> list[Edit]:
     if edits := differing_strings(name, read_document(name, baseline), read_document(name, candidate)):
         return edits
     raise InvalidInput(f"{name} has the same strings as its baseline, so there is no template to try.")
+
+
+def _like(baseline: str, candidate: str, execution: ProductionSession) -> str:
+    return in_syntax_of(baseline, candidate, variables(execution))
 
 
 def _prompts_by_agent(recording: Recording) -> dict[str, list[str]]:
@@ -119,10 +130,10 @@ class Prompter:
             text = render(compile_template(in_jinja(source, "\n".join(recorded))), variables(execution))
         except (Unreplayable, InvalidInput) as error:
             # What no context holds may still be read from the recorded prompt, given the template that made it.
-            known = [execution.template, None if is_structured(self._step_file) else self._step_template, source]
+            known = [execution.template, None if is_structured(self._step_file) else self._step_template]
             for baseline in dict.fromkeys(filter(None, known)):
                 with suppress(Unreplayable):
-                    if prompt := self._edited(recording, _edits("", baseline, source)):
+                    if prompt := self._edited(recording, _edits("", baseline, _like(baseline, source, execution))):
                         return prompt
             if isinstance(error, InvalidInput):
                 raise Unreplayable(f"its template cannot be used. {error}") from error
@@ -136,7 +147,10 @@ class Prompter:
             return Prompt(role=self._role, text=self._recorded(recording), overridden=False)
         if self._edits is None:
             return self._rerendered(execution, recording)
-        if prompt := self._edited(recording, self._edits):
+        edits, baseline = self._edits, self._request.baseline_template or ""
+        if not is_structured(self._name):
+            edits = _edits(self._name, baseline, _like(baseline, self._request.prompt_template or "", execution))
+        if prompt := self._edited(recording, edits):
             return prompt
         raise Unreplayable(
             "none of its prompts matches the baseline template. Name the version that it ran under as the baseline"

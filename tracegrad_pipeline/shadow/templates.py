@@ -17,6 +17,7 @@ from tracegrad_pipeline.shadow.request import MAX_TEMPLATE_LENGTH
 from tracegrad_pipeline.text import one_line
 
 _FIELD = re.compile(r"\$?\{([^\W\d]\w*(?:\.\w+)*)\}")
+_VARIABLE = re.compile(r"\{\{\s*([^\W\d]\w*(?:\.\w+)*)\s*\}\}")
 
 
 class Unreplayable(Exception):
@@ -76,6 +77,23 @@ def in_jinja(source: str, recorded: str) -> str:
     except TemplateSyntaxError:
         return source
     return "".join(pieces)
+
+
+def in_syntax_of(baseline: str, source: str, context: Mapping[str, JsonValue]) -> str:
+    """With each {{ name }} as the baseline writes that variable, or else as the session's value for it."""
+    written = {match[1]: match[0] for pattern in (_FIELD, _VARIABLE) for match in pattern.finditer(baseline)}
+
+    def converted(match: re.Match[str]) -> str:
+        if match[0] in baseline:
+            return match[0]
+        if match[1] in written:
+            return written[match[1]]
+        value = render(compile_template(match[0]), context)
+        if re.search(r"[{}$]", value):
+            raise Unreplayable(f"its value for {match[0]} would be read as part of the template")
+        return value
+
+    return _VARIABLE.sub(converted, source)
 
 
 def variables(execution: ProductionSession) -> dict[str, JsonValue]:

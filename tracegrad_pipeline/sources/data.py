@@ -3,9 +3,10 @@
 import json
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from tracegrad_pipeline.model.change import Text
+from tracegrad_pipeline.sources.lists import join
 from tracegrad_pipeline.sources.strings import Document
 
 # YAML's aliases can make a few lines stand for billions of values.
@@ -13,12 +14,15 @@ _MAX_VALUES = 200_000
 _INDEX = re.compile(r"/\d+(?=/|$)")
 
 
-def _document(root: object, source: str) -> Document:
+def _document(root: object, source: str, joins: Mapping[str, str]) -> Document:
     document = Document()
 
     def walk(value: object, path: str, position: int, line: int) -> None:
         if len(document.shape) > _MAX_VALUES:
             raise ValueError(f"it holds more than {_MAX_VALUES:,} values")
+        if isinstance(value, list) and value and all(isinstance(item, str) for item in value):
+            document.lists[path] = value
+            value = join(value, joins[path]) if path in joins else value
         if isinstance(value, dict):
             document.shape.append((f"{path}/", line))
             for key in sorted(value, key=str):
@@ -46,7 +50,7 @@ def _document(root: object, source: str) -> Document:
     return document
 
 
-def _yaml(source: str) -> object:
+def load_yaml(source: str) -> object:
     import yaml  # Slow to import.
 
     class Loader(yaml.SafeLoader):
@@ -66,8 +70,8 @@ def _yaml(source: str) -> object:
         raise ValueError(" ".join(str(error).split())) from error
 
 
-def _reader(load: Callable[[str], object]) -> Callable[[str], Document]:
-    return lambda source: _document(load(source), source)
+def _reader(load: Callable[[str], object]) -> Callable[[str, Mapping[str, str]], Document]:
+    return lambda source, joins: _document(load(source), source, joins)
 
 
-read_yaml, read_json, read_toml = _reader(_yaml), _reader(json.loads), _reader(tomllib.loads)
+read_yaml, read_json, read_toml = _reader(load_yaml), _reader(json.loads), _reader(tomllib.loads)

@@ -1,18 +1,18 @@
 """Reading a prompt file by its kind, and finding the strings that differ between two versions of it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import zip_longest
 from pathlib import PurePath
 
 from tracegrad_pipeline.errors import InvalidInput, Refusal
 from tracegrad_pipeline.model.change import Edit, Pieces, Text
-from tracegrad_pipeline.sources import data, python
+from tracegrad_pipeline.sources import data, front_matter, python
 from tracegrad_pipeline.sources.strings import Document, Held
 from tracegrad_pipeline.text import prompt_hash
 
-_READERS: dict[str, Callable[[str], Document]] = {
-    ".py": python.read,
+_READERS: dict[str, Callable[[str, Mapping[str, str]], Document]] = {
+    ".py": lambda source, joins: python.read(source),
     ".yaml": data.read_yaml,
     ".yml": data.read_yaml,
     ".json": data.read_json,
@@ -30,15 +30,16 @@ def is_structured(name: str) -> bool:
     return suffix in _READERS
 
 
-def whole_text(source: str) -> Document:
-    return Document([Held(Text.plain(source), "", prompt_hash(source))])
+def whole_text(name: str, source: str) -> Document:
+    return Document([Held(Text.of_file(name, source), "", prompt_hash(source))])
 
 
-def read_document(name: str, source: str) -> Document:
+def read_document(name: str, source: str, joins: Mapping[str, str] | None = None) -> Document:
+    """`joins` has the separator of each list that is to be read as one string."""
     if not is_structured(name):
-        return whole_text(source)
+        return front_matter.read(name, source) or whole_text(name, source)
     try:
-        return _READERS[PurePath(name).suffix.lower()](source)
+        return _READERS[PurePath(name).suffix.lower()](source, joins or {})
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"{name} cannot be parsed ({error}). Mend it, and try again.") from error
 

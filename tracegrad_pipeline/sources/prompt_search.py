@@ -1,8 +1,8 @@
 """Finding the file of a project that holds a recorded prompt."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -10,24 +10,15 @@ from tracegrad_pipeline.errors import InvalidInput
 from tracegrad_pipeline.files import read_text
 from tracegrad_pipeline.model.change import Edit
 from tracegrad_pipeline.rules.prompts.patterns import Matcher
-from tracegrad_pipeline.sources import git
 from tracegrad_pipeline.sources.documents import read_document
+from tracegrad_pipeline.sources.project_files import is_a_test_or_a_document, project_files
 
 _ENDINGS = {".py", ".yaml", ".yml", ".json", ".toml", ".md", ".txt", ".j2", ".jinja", ".jinja2", ".prompt", ".tmpl"}
+_ENDINGS |= {".prompty", ".hbs", ".handlebars", ".mustache"}
 _PHRASE = 3
 _MOST_PHRASES = 60
 _MOST_FILES = 20_000
 _PARSED_FILES = 20
-
-
-def _walk(root: Path) -> Iterator[Path]:
-    for folder, folders, names in os.walk(root):
-        folders[:] = (
-            []
-            if "pyvenv.cfg" in names
-            else [each for each in folders if not each.startswith(".") and each != "node_modules"]
-        )
-        yield from (Path(folder, name) for name in names)
 
 
 def _phrases(prompts: Sequence[str]) -> list[str]:
@@ -52,15 +43,13 @@ def _fit(file: Path, prompts: Sequence[str]) -> int:
 def prompt_file(root: Path, prompts: Sequence[str]) -> Path | None:
     """The file whose strings explain most of the prompts; or, as after an edit, the one that shares most phrases."""
     phrases, shared = _phrases(prompts), dict[Path, int]()
-    files = (each for each in git.tracked_files(root) or _walk(root) if each.suffix.lower() in _ENDINGS)
+    files = (each for each in project_files(root) if each.suffix.lower() in _ENDINGS)
     for file in islice(files, _MOST_FILES):
         with suppress(InvalidInput):
             text = " ".join(read_text(file).split())
             shared[file] = sum(phrase in text for phrase in phrases)
 
-    def aside(file: Path) -> bool:
-        return any(part.lower().startswith(("test", "doc", "readme")) for part in file.relative_to(root).parts)
-
+    aside = partial(is_a_test_or_a_document, root)
     likely = sorted((file for file in shared if shared[file]), key=lambda file: (aside(file), -shared[file], str(file)))
     fits = {file: _fit(file, prompts) for file in likely[:_PARSED_FILES]}
     close = [file for file, fit in fits.items() if fit * 10 > sum(map(len, prompts)) or shared[file] * 3 > len(phrases)]

@@ -2,10 +2,17 @@
 
 import ast
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 
 from tracegrad_pipeline.model.change import Slot, Text, joined
 from tracegrad_pipeline.sources.strings import Document
+
+_LANGCHAINS_TEMPLATES = ("from_messages", "from_template", "PromptTemplate", "ChatPromptTemplate")
+_LANGCHAINS_SYNTAXES = {"jinja2": "jinja", "mustache": "mustache"}
+
+Hints = defaultdict[ast.AST | str, set[str]]
+"""By the node that builds a string, and by the name of a variable that holds one."""
 
 
 def _slot(node: ast.expr) -> Slot:
@@ -70,12 +77,41 @@ def _name(node: ast.AST) -> str | None:
     return None
 
 
-def _walk(node: ast.AST, document: Document, place: str, holder: ast.expr | None, line: int) -> None:
+def _called(node: ast.Call) -> str:
+    return node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
+
+
+def _reads(call: ast.Call) -> tuple[str, list[ast.expr]]:
+    """What a call does to strings, and to which."""
+    name, arguments = _called(call), [*call.args, *(each.value for each in call.keywords)]
+    if name in ("format", "format_map") and isinstance(call.func, ast.Attribute):
+        return "format", [call.func.value]
+    if name in _LANGCHAINS_TEMPLATES:
+        named = (getattr(each.value, "value", "") for each in call.keywords if each.arg == "template_format")
+        return _LANGCHAINS_SYNTAXES.get(str(next(named, "")), "format"), arguments
+    return name, arguments if name in ("dedent", "cleandoc") else []
+
+
+def _hints(module: ast.Module) -> Hints:
+    hints: Hints = defaultdict(set)
+    for hint, nodes in (_reads(each) for each in ast.walk(module) if isinstance(each, ast.Call)):
+        for node in nodes:
+            hints[node.id if isinstance(node, ast.Name) else node].add(hint)
+            if isinstance(node, ast.List | ast.Tuple):
+                nodes.extend(node.elts)
+            # Any other call may do anything with its arguments, as SystemMessage takes them literally.
+            elif isinstance(node, ast.Call) and _called(node) in ("dedent", "cleandoc", "strip", "lstrip", "rstrip"):
+                nodes.extend(node.args if _reads(node)[1] else [getattr(node.func, "value", node.func)])
+    return hints
+
+
+def _walk(node: ast.AST, document: Document, hints: Hints, place: str, holder: ast.expr | None, line: int) -> None:
     line = node.lineno if isinstance(node, ast.expr | ast.stmt) else line
     # A string is held by the whole value that is assigned, returned or passed by keyword.
     holder = (holder or node) if isinstance(node, ast.expr) else None
     if holder and (pieces := _pieces(node)) is not None:
-        text = Text(pieces=joined(tuple(pieces)), line=line)
+        shown = hints.get(node, set()) | hints.get(place.rpartition("/")[2], set())
+        text = Text(pieces=joined(tuple(pieces)), line=line, hints=tuple(sorted(shown)))
         around = [type(each).__name__ for each in ast.walk(holder) if isinstance(each, ast.BinOp | ast.IfExp)]
         document.add(text, place, around)
         document.shape.append(("string", line))
@@ -85,7 +121,7 @@ def _walk(node: ast.AST, document: Document, place: str, holder: ast.expr | None
     for field, value in ast.iter_fields(node):
         for child in value if isinstance(value, list) else [value]:
             if isinstance(child, ast.AST):
-                _walk(child, document, place, holder, line)
+                _walk(child, document, hints, place, holder, line)
             else:
                 document.shape.append((f"{field}={child!r}", line))
         document.shape.append((field, line))
@@ -99,7 +135,7 @@ def read(source: str) -> Document:
             module = ast.parse(source)
             if ast.get_docstring(module) is not None and "__doc__" not in source:
                 del module.body[0]  # Unlike a function's, it describes no tool.
-            _walk(module, document, "", None, 1)
+            _walk(module, document, _hints(module), "", None, 1)
     except SyntaxError as error:
         raise ValueError(f"line {error.lineno}: {error.msg}") from error
     return document

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tracegrad_pipeline.model.change import Text
 from tracegrad_pipeline.shared.hashing import digest
 
-_NAMES_A_PROMPT = re.compile("prompt|instruction|system", re.IGNORECASE)
+_WORDS = re.compile(r"\S\s+\S|[^\x00-\x7f]")
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,18 @@ class Held:
     """The variable, argument, function or list that it is in, from the top of the file."""
     holder: str
     """A hash of the string with its place and the expression that holds it, which edits elsewhere leave alone."""
+    number: int = 0
+    """Among the strings in its place."""
 
     @property
-    def looks_like_a_prompt(self) -> bool:
-        named = _NAMES_A_PROMPT.search(self.place.rpartition("/")[2])
-        return bool(named) and self.text.is_prose and " " in str(self.text).strip()
+    def mark(self) -> str:
+        """Like `holder`, and the same when another string is put in front of it."""
+        return digest([self.place, str(self.text)], 12)
+
+    @property
+    def has_words(self) -> bool:
+        """A key, a path or a model's name has none."""
+        return bool(_WORDS.search(str(self.text)))
 
 
 @dataclass
@@ -30,15 +37,22 @@ class Document:
     strings: list[Held] = field(default_factory=list)
     shape: list[tuple[str, int]] = field(default_factory=list)
     """Everything but the strings, comments and layout, each piece with its line."""
+    lists: dict[str, list[str]] = field(default_factory=dict)
+    """A data file's lists of strings, by their paths."""
     _counts: Counter[str] = field(default_factory=Counter)
 
     def add(self, text: Text, place: str, around: Sequence[str] = ()) -> None:
         pieces = [piece if isinstance(piece, str) else [piece.name] for piece in text.pieces]
-        self.strings.append(Held(text, place, digest([place, self._counts[place], pieces, list(around)])))
+        number = self._counts[place]
+        self.strings.append(Held(text, place, digest([place, number, pieces, list(around)]), number))
         self._counts[place] += 1
 
     def vouched_for(self, holders: Iterable[str]) -> list[str]:
-        """These strings, and all that could join them in a prompt: their neighbours, and those named like one."""
+        """These strings, and their neighbours, which could join them in a prompt."""
         wanted = set(holders)
         places = {each.place for each in self.strings if each.holder in wanted}
-        return [each.holder for each in self.strings if each.place in places or each.looks_like_a_prompt]
+        return [each.holder for each in self.strings if each.place in places]
+
+    def others(self, holders: Iterable[str]) -> list[Held]:
+        known = set(self.vouched_for(holders))
+        return [each for each in self.strings if each.holder not in known]

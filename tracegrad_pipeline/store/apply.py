@@ -13,11 +13,12 @@ from tracegrad_pipeline.model.decision import Decision, Receipt, Snapshot
 from tracegrad_pipeline.model.finding import Finding, finding
 from tracegrad_pipeline.model.messages import word
 from tracegrad_pipeline.model.run import Run, require_a_change
-from tracegrad_pipeline.model.verdict import Verification
+from tracegrad_pipeline.model.verdict import Verification, VerificationSummary
 from tracegrad_pipeline.rules.concerns import concerns
 from tracegrad_pipeline.rules.gate import gate, own_verification, summary
 from tracegrad_pipeline.rules.prompts.lineage import KEPT_APPLIES, undo_of
-from tracegrad_pipeline.store import optimiser, transaction
+from tracegrad_pipeline.sources.documents import read_document
+from tracegrad_pipeline.store import optimiser, receipts, transaction
 from tracegrad_pipeline.store.decisions import (
     all_decisions,
     decisions_path,
@@ -25,6 +26,7 @@ from tracegrad_pipeline.store.decisions import (
     load_decisions,
     receipt_path,
     rejected_in,
+    run_history,
 )
 from tracegrad_pipeline.store.folder import RUN_FILE, Store
 from tracegrad_pipeline.store.formats import read_record, serialised
@@ -53,12 +55,26 @@ def _has_backend(store: Store, run: Run) -> bool:
     return load_settings(store.root).kitaru is not None
 
 
-def _edited(run: Run) -> str:
+def _edited(run: Run, file: Run) -> str:
     baseline = ["--base", run.base] if run.base else [] if run.in_place else ["--prompt", run.prompt_file]
-    command = shlex.join(["tracegrad", "verify", *baseline, "--candidate", run.name])
-    return (
-        f"{run.candidate_file} was edited after {run.id}, so this text was never verified as that run. Run: {command}"
-    )
+    command = shlex.join(["tracegrad", "verify", *baseline, *([] if run.more else ["--candidate", run.name])])
+    return f"{file.name} was edited after {run.id}, so this text was never verified as that run. Run: {command}"
+
+
+def _hashes(store: Store, run: Run) -> dict[Path, str]:
+    return {receipts.normal(store.root / each.prompt_file): each.candidate_hash for each in run.files}
+
+
+def sent_apart(store: Store, run: Run, verification: VerificationSummary) -> Finding | None:
+    """Another file's edit may have been applied since the verification."""
+    beside = receipts.absolute(store.root, verification.beside)
+    return receipts.sent_apart(store.root, _hashes(store, run), beside, verification.target.cohort.agent_id)
+
+
+def _require_more_files_untouched(store: Store, run: Run) -> None:
+    for file in run.files if run.more else ():
+        if read_text(store.root / file.prompt_file) != file.candidate:
+            raise Refusal(f"Not applied: {_edited(run, file)}")
 
 
 def _written_by(store: Store, run: Run, text: str) -> bool:
@@ -67,6 +83,7 @@ def _written_by(store: Store, run: Run, text: str) -> bool:
 
 
 def _require_untouched(store: Store, run: Run, text: str) -> None:
+    _require_more_files_untouched(store, run)
     current = read_text(store.root / run.prompt_file)
     ours = current == text and (run.in_place or _written_by(store, run, text))
     if not ours and (run.in_place or current != run.baseline):
@@ -74,6 +91,11 @@ def _require_untouched(store: Store, run: Run, text: str) -> None:
             f"{run.prompt_file} has changed since {run.id} was made, and is never overwritten, even with "
             "--force. Make a new run from the file as it is now."
         )
+
+
+def _beside(store: Store, run: Run, file: Run, verification: VerificationSummary) -> dict[str, str]:
+    sent = receipts.absolute(store.root, verification.beside) | _hashes(store, run)
+    return receipts.relative_to(receipts.normal(store.root / file.prompt_file), sent)
 
 
 def plan_application(store: Store, run_id: str, accept: Sequence[int] | None, *, force: bool) -> Application:
@@ -87,16 +109,19 @@ def plan_application(store: Store, run_id: str, accept: Sequence[int] | None, *,
     text = decode_text(content, run.name)
     require_a_change(run.baseline, text)
     _require_untouched(store, run, text)
-    known, gated = history(store, text), _has_backend(store, run)
+    known = run_history(store, run) if text == run.candidate else history(store, text)
+    gated = _has_backend(store, run)
     # With no backend nothing need vouch for the text, but what is known against it still counts.
     answer = gate(known, run if gated else None)
+    if gated and isinstance(answer, VerificationSummary):
+        answer = sent_apart(store, run, answer) or answer
     if isinstance(answer, Finding) and answer.code == "gate_no_cohort" and optimiser.source(store, run.id):
         answer = finding("gate_unverified", run=run.id)  # Its cohort is looked up when it is first verified.
     shut = word(answer) if isinstance(answer, Finding) and answer.code != "gate_unknown" else None
     if shut and accept and shut.endswith(f"verify --run {run.id}"):
         shut += f" --accept {','.join(map(str, accept))}"
     if gated and text != run.candidate:
-        shut = _edited(run)
+        shut = _edited(run, run)
     applied = load_decisions(store, run.id).application
     receipt = read_record(receipt_path(store.root / run.prompt_file), Receipt)
     verification = (
@@ -106,6 +131,9 @@ def plan_application(store: Store, run_id: str, accept: Sequence[int] | None, *,
     as_it_would_be = receipt and (receipt.forced, receipt.verification_id) == (
         bool(shut),
         verification and verification.id,
+    )
+    as_it_would_be = (
+        as_it_would_be and receipt and (not verification or receipt.beside == _beside(store, run, run, verification))
     )
     in_place_already = applied and _written_by(store, run, text) and read_text(store.root / run.prompt_file) == text
     done = bool(in_place_already and (as_it_would_be or not gated))
@@ -122,8 +150,10 @@ def _in_the_style_of(prompt: bytes, candidate: bytes) -> bytes:
     return codecs.BOM_UTF8 * prompt.startswith(codecs.BOM_UTF8) + body
 
 
-def _receipt(application: Application, earlier: Receipt | None) -> bytes:
-    run, verification = application.run, application.verification
+def _receipt(store: Store, application: Application, run: Run) -> bytes:
+    """`run` is one of the application's files."""
+    verification, text = application.verification, run.candidate if application.run.more else application.text
+    earlier = read_record(receipt_path(store.root / run.prompt_file), Receipt)
     values: dict[str, object] = {}
     if verification:
         result = verification.result
@@ -131,18 +161,26 @@ def _receipt(application: Application, earlier: Receipt | None) -> bytes:
         values |= {"verification_id": verification.id, "attempted_at": verification.attempted_at}
         values |= {"counts": result.counts, "assisted_counts": result.assisted_counts, "summary": summary(result)}
         values |= {"unreached_count": result.unreached_count, "concerns": concerns(result)}
-    if application.text == run.candidate:
+        beside = _beside(store, application.run, run, verification)
+        values |= {"agent_id": verification.target.cohort.agent_id, "beside": beside}
+    if text == run.candidate:
         undos = [undo_of(edit, with_text=run.recorded_prompt is None) for edit in run.own_edits]
         applies = [undos, *(each for each in (earlier.applies if earlier else []) if each != undos)]
-        values |= {"earlier": applies[:KEPT_APPLIES], "prompt_strings": run.prompt_strings}
+        values |= {"earlier": applies[:KEPT_APPLIES], "prompt_strings": run.prompt_strings, "joins": run.joins}
+        others = read_document(run.prompt_file, text).others(run.prompt_strings) if run.prompt_strings else []
+        values["other_strings"] = sorted({each.mark for each in others})
     values |= {
-        "candidate_prompt_hash": prompt_hash(application.text),
+        "candidate_prompt_hash": prompt_hash(text),
         "baseline_prompt_hash": run.baseline_hash,
         "forced": application.forced,
-        "run_id": run.id,
+        "run_id": application.run.id,
         "applied_at": datetime.now(UTC),
     }
-    return Receipt.model_validate(values).model_dump_json(indent=2).encode() + b"\n"
+    return Receipt.model_validate(values).written()
+
+
+def _content(path: Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None
 
 
 def apply(store: Store, application: Application) -> None:
@@ -155,9 +193,8 @@ def apply(store: Store, application: Application) -> None:
         decisions, before = load_decisions(store, run.id), prompt.read_bytes()
         snapshot = decisions.snapshot
         if snapshot is None or read_text(prompt) != text:
-            snapshot = Snapshot(
-                prompt=before, receipt=receipt.read_bytes() if receipt.exists() else None, written_hash=""
-            )
+            earlier = {each.prompt_file: _content(receipt_path(store.root / each.prompt_file)) for each in run.more}
+            snapshot = Snapshot(prompt=before, receipt=_content(receipt), written_hash="", more_receipts=earlier)
         decision = Decision(
             action="forced" if application.forced else "applied",
             verification_id=application.verification and application.verification.id,
@@ -167,8 +204,8 @@ def apply(store: Store, application: Application) -> None:
         changes: dict[Path, bytes | None] = (
             {} if run.in_place else {prompt: _in_the_style_of(before, application.content)}
         )
-        if application.gated:
-            changes[receipt] = _receipt(application, read_record(receipt, Receipt))
+        for file in run.files if application.gated else ():
+            changes[receipt_path(store.root / file.prompt_file)] = _receipt(store, application, file)
         if run.candidate_file is None:
             changes[store.home("run", run.id) / RUN_FILE] = serialised(run)
         transaction.commit(
@@ -221,5 +258,6 @@ def revert(store: Store, run_id: str) -> Run:
         reverted = decisions.after(Decision(action="reverted", candidate_hash=snapshot.written_hash), None)
         changes: dict[Path, bytes | None] = {} if run.in_place else {prompt: snapshot.prompt}
         changes |= {receipt_path(prompt): snapshot.receipt, decisions_path(store, run_id): serialised(reverted)}
+        changes |= {receipt_path(store.root / name): content for name, content in snapshot.more_receipts.items()}
         transaction.commit(store, changes)
     return run

@@ -1,5 +1,6 @@
 """Where decisions, ledgers and receipts are kept, and all that the gate knows of a text."""
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from tracegrad_pipeline.store.formats import read_record
 from tracegrad_pipeline.text import prompt_hash
 
 _FILE = "pipeline-decisions.json"
+RECEIPT_ENDING = ".receipt.json"
 
 
 def decisions_path(store: Store, run_id: str) -> Path:
@@ -28,7 +30,7 @@ def all_decisions(store: Store) -> dict[str, Decisions]:
 
 
 def receipt_path(prompt: Path) -> Path:
-    return prompt.with_name(f"{prompt.name}.receipt.json")
+    return prompt.with_name(prompt.name + RECEIPT_ENDING)
 
 
 def _ledger_path(store: Store, candidate_hash: str) -> Path:
@@ -63,7 +65,13 @@ def rejected_in(store: Store, candidate_hash: str, text: str) -> str | None:
             run = store.run(run_id)
             ruled_on = decision.candidate_hash or (run and run.candidate_hash)
             # Texts that differ only in outer white space share their replays.
-            alike = run and text and ruled_on == run.candidate_hash and run.candidate.strip() == text.strip()
+            alike = (
+                run
+                and not run.more
+                and text
+                and ruled_on == run.candidate_hash
+                and run.candidate.strip() == text.strip()
+            )
             if ruled_on == candidate_hash or alike:
                 rulings.append((decision.at, run_id if decision.action == "rejected" else None))
     return max(rulings, key=lambda ruling: ruling[0])[1] if rulings else None
@@ -71,7 +79,17 @@ def rejected_in(store: Store, candidate_hash: str, text: str) -> str | None:
 
 def history(store: Store, text: str, receipt: Receipt | None = None) -> History:
     """With a receipt, of the text that it was written for."""
-    candidate_hash = receipt.candidate_prompt_hash if receipt else prompt_hash(text)
+    return _history(store, receipt.candidate_prompt_hash if receipt else prompt_hash(text), text, receipt)
+
+
+def run_history(store: Store, run: Run) -> History:
+    """Of all that the run tries. A text that was rejected by itself stays rejected among others."""
+    whole = _history(store, run.candidate_hash, "" if run.more else run.candidate)
+    alone = (rejected_in(store, each.candidate_hash, each.candidate) for each in run.files if run.more)
+    return replace(whole, rejected_in=whole.rejected_in or next(filter(None, alone), None))
+
+
+def _history(store: Store, candidate_hash: str, text: str, receipt: Receipt | None = None) -> History:
     return History(
         verifications=store.verifications(candidate_hash, VerificationSummary),
         ledger=ledger(store, candidate_hash),

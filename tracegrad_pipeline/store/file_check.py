@@ -8,21 +8,55 @@ from tracegrad_pipeline.files import read_text
 from tracegrad_pipeline.model.decision import Receipt
 from tracegrad_pipeline.model.finding import Finding
 from tracegrad_pipeline.model.messages import word
+from tracegrad_pipeline.model.verdict import VerificationSummary
 from tracegrad_pipeline.rules.gate import gate, summary
-from tracegrad_pipeline.store import transaction
+from tracegrad_pipeline.store import receipts, transaction
 from tracegrad_pipeline.store.decisions import history, receipt_path
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.formats import read_record
-from tracegrad_pipeline.text import prompt_hash
+from tracegrad_pipeline.text import counted, prompt_hash
 
 
-def _same_prompts(file: Path, text: str, receipt: Receipt) -> bool:
-    """In a file that holds more than prompts, the rest may change without a verification."""
-    if not receipt.prompt_strings:
-        return False
+def accept_other_strings(store: Store, file: Path) -> None:
+    """Record that the strings which no replay sent are no prompts, as they are now."""
     from tracegrad_pipeline.sources.documents import read_document  # Slow to import, and most files are plain.
 
-    return set(receipt.prompt_strings) == set(read_document(file.name, text).vouched_for(receipt.prompt_strings))
+    transaction.recover(store)
+    text, receipt = read_text(file), read_record(receipt_path(file), Receipt)
+    if receipt is None or not receipt.prompt_strings:
+        raise Refusal(f"{file} has no receipt that tells its prompts from other strings. Verify it, and apply that.")
+    document, known = read_document(file.name, text), set(receipt.other_strings or ())
+    if set(document.vouched_for(receipt.prompt_strings)) != set(receipt.prompt_strings):
+        raise _unverified(file, f"a prompt in it has changed. Undo that for now, or verify it. {_how_to_verify(file)}")
+    marks = {each.mark for each in document.others(receipt.prompt_strings)}
+    if changed := max(len(marks - known), len(known - marks)):
+        update = {"other_strings": sorted(marks), "accepted_changes": receipt.accepted_changes + changed}
+        with store.locked(transaction.LOCK):
+            transaction.commit(
+                store, {receipts.normal(receipt_path(file)): receipt.model_copy(update=update).written()}
+            )
+
+
+def _sent_apart(store: Store, file: Path, text_hash: str, opener: Receipt | VerificationSummary) -> Finding | None:
+    own = {receipts.normal(file): text_hash}
+    if isinstance(opener, Receipt):
+        return receipts.sent_apart(store.root, own, receipts.absolute(file.parent, opener.beside), opener.agent_id)
+    # A candidate in a copy stands for the file that it would be written to.
+    if (run := store.run(opener.run_id)) and not run.in_place:
+        own = {receipts.normal(store.root / run.prompt_file): text_hash}
+    beside = receipts.absolute(store.root, opener.beside)
+    return receipts.sent_apart(store.root, own, beside, opener.target.cohort.agent_id)
+
+
+def _unverified(file: Path, cause: str) -> Refusal:
+    return Refusal(f"{file} is not verified: {cause}")
+
+
+def _how_to_verify(file: Path) -> str:
+    return (
+        f"Run: tracegrad verify --candidate {shlex.quote(str(file))} --base HEAD && tracegrad apply\n"
+        "If the edit is committed already, name the commit before it in place of HEAD."
+    )
 
 
 def check(store: Store, file: Path) -> str:
@@ -31,18 +65,24 @@ def check(store: Store, file: Path) -> str:
     text = read_text(file)
     text_hash, receipt, aside = prompt_hash(text), read_record(receipt_path(file), Receipt), ""
     known = history(store, text)
-    if (
-        receipt
-        and receipt.candidate_prompt_hash != text_hash
-        and not known.verifications
-        and _same_prompts(file, text, receipt)
-    ):
-        text_hash, aside = (
-            receipt.candidate_prompt_hash,
-            "; the strings that were verified are as they were, and other code has changed",
-        )
+    if receipt and receipt.candidate_prompt_hash != text_hash and not known.verifications:
+        changed = receipts.changed_strings(file.name, text, receipt)
+        if changed:
+            what = f"the string on line {changed[0]} is new or has changed" if changed[0] else "a string is gone"
+            raise _unverified(
+                file,
+                f"it has changed since its receipt was written: {what}, and may be a prompt. {_how_to_verify(file)}\n"
+                f"If no model is sent it as a prompt: tracegrad check --not-a-prompt {shlex.quote(str(file))}",
+            )
+        if changed is not None:
+            text_hash = receipt.candidate_prompt_hash
+            aside = "; the strings that were verified are as they were, and other code has changed"
+            accepted = f", with {counted(receipt.accepted_changes, 'string')} declared to be no prompt"
+            aside += accepted * bool(receipt.accepted_changes)
     fitting = receipt if receipt and receipt.candidate_prompt_hash == text_hash else None
     answer = gate(history(store, text, fitting) if fitting else known)
+    if not isinstance(answer, Finding):
+        answer = _sent_apart(store, file, text_hash, answer) or answer
     if isinstance(answer, Receipt):
         figures = f" ({summary(answer)})" if answer.counts else ""
         return f"receipt of verification {answer.verification_id}{figures}{aside}"
@@ -51,8 +91,5 @@ def check(store: Store, file: Path) -> str:
     cause = word(answer)
     if answer.code in ("gate_unknown", "gate_forced"):
         cause = "it has changed since its receipt was written" if receipt and not fitting else cause
-        cause += (
-            f". Run: tracegrad verify --candidate {shlex.quote(str(file))} --base HEAD && tracegrad apply\n"
-            "If the edit is committed already, name the commit before it in place of HEAD."
-        )
-    raise Refusal(f"{file} is not verified: {cause}")
+        cause += f". {_how_to_verify(file)}"
+    raise _unverified(file, cause)

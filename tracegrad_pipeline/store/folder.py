@@ -42,9 +42,13 @@ class Store:
         self.dagster_locks = self.folder / "locks" / "dagster"
 
     def prepare(self) -> None:
+        """It holds recorded sessions, so it is for its owner alone, and never for git."""
         ignore = self.folder / ".gitignore"
         if not ignore.exists():
             write_atomically(ignore, b"*\n")
+        if self.folder.stat().st_mode & 0o077:
+            with suppress(PermissionError):  # It is another user's, who has chosen to share it.
+                self.folder.chmod(0o700)
 
     def write(self, path: Path, record: StoredRecord, *, durable: bool = True) -> None:
         self.prepare()

@@ -61,6 +61,7 @@ def conclude(context: VerificationContext, evidence: Evidence, states: list[Sess
         question=proposal.question,
         head=evidence.head,
         trial_keys=[trial.address.key for trial in trials],
+        beside=proposal.run.beside,
         sessions=verdict.sessions,
     )
     examples = {}

@@ -3,6 +3,7 @@
 Dagster can also run one step alone, in a process of its own. Then the step reads again from Kitaru what it needs.
 """
 
+import threading
 import time
 
 from tracegrad_pipeline.model.finding import finding
@@ -40,6 +41,7 @@ class VerificationSteps:
         self._loop: ReplayLoop | None = None
         self._latest: Evidence | None = None
         self._spending: Proposal | None = None
+        self._submitting = threading.Lock()
         self.verification: Verification
         """Set once it is concluded."""
 
@@ -83,7 +85,9 @@ class VerificationSteps:
             self._trials = self._trials or waiter.retrying(
                 lambda: discover(self._backend, self.store, self._context(cohort))
             )
-            self._loop = ReplayLoop(self._backend, self.store, self._trials, self._observer, self._checked_at, earlier)
+            self._loop = ReplayLoop(
+                self._backend, self.store, self._trials, self._observer, self._checked_at, earlier, self._submitting
+            )
         return self._loop
 
     def first_pass(self, cohort: ValidatedCohort) -> RequestProgress:
@@ -103,8 +107,13 @@ class VerificationSteps:
         self.verification = conclusion.verification
         return conclusion
 
-    def terminate(self) -> bool:
-        """Cancel what is pending, since nobody will watch it. Returns whether anything could have been."""
+    def terminate(self, *, for_good: bool = False) -> bool:
+        """Cancel what is pending, since nobody will watch it. Returns whether anything could have been.
+
+        With `for_good`, the thread that runs the steps never submits again.
+        """
+        if for_good:
+            self._submitting.acquire()
         proposal, self._spending = self._spending, None
         if proposal:
             self._backend.settle()

@@ -78,16 +78,20 @@ def _cohort_problems(validated: ValidatedCohort, assessor: CohortAssessor, trace
         parts = (part for prompt in distinct_prompts(baselines) for part in traces.prompt(prompt))
         return any(text.strip() in map(str.strip, part.splitlines()) for part in parts)
 
-    own = {edit.after for edit in run.edits or []}
-    for position, edit in enumerate(run.change.edits) if assessor.landed and not assessor.unfillable else ():
+    own = {edit.after: file for file in run.files for edit in file.own_edits}
+    edits = run.change.edits
+    for edit in edits if assessor.landed and not assessor.unfillable else ():
         # A single word may stand in a prompt by chance, and be a name or a setting all the same.
         incidental = (
             len(str(edit.before)) < _SHORTEST_PROMPT_STRING
             and " " not in str(edit.before).strip()
             and not is_a_line(str(edit.before))
         )
-        if edit.after in own and (position not in assessor.landed or incidental):
-            problems.append(finding("not_a_prompt", line=edit.after.line))
+        file = own.get(edit.after)
+        # A string that was applied since may have several recorded versions, of which one is enough.
+        landed = any(edits[each].after == edit.after for each in assessor.landed)
+        if file and (not landed or (incidental and file.edits is not None)):
+            problems.append(finding("not_a_prompt", file=file.name, line=edit.after.line))
     needed = cohort.needed_sessions(assessment.concerned, validated.proposal.options.min_comparable)
     if not problems and assessment.usable < needed:
         problems = [finding("out_of_reach", reachable=assessment.usable, total=assessment.total, needed=needed)]

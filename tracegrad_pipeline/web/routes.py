@@ -8,8 +8,8 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Depends, Response
 from pydantic import ConfigDict, Field
 
+from tracegrad_pipeline.ports import Silent
 from tracegrad_pipeline.records import Record, StrictRecord
-from tracegrad_pipeline.reports.progress import Silent
 from tracegrad_pipeline.shadow.batch import Grade
 from tracegrad_pipeline.shadow.batch_plan import open_batch, read_request
 from tracegrad_pipeline.shadow.marks import read_report

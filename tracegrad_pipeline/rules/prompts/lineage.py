@@ -17,8 +17,9 @@ def _flat(text: Text) -> str:
     return "".join(f"{_SLOT}{each.name}{_SLOT}" if isinstance(each, Slot) else each for each in text.pieces)
 
 
-def _text(flat: str, line: int) -> Text:
-    return Text(pieces=tuple(Slot(name=each) if n % 2 else each for n, each in enumerate(flat.split(_SLOT))), line=line)
+def _like(text: Text, flat: str) -> Text:
+    pieces = tuple(Slot(name=each) if n % 2 else each for n, each in enumerate(flat.split(_SLOT)))
+    return text.model_copy(update={"pieces": pieces})
 
 
 def undo_of(edit: Edit, *, with_text: bool) -> Undo:
@@ -37,7 +38,7 @@ def _undone(text: Text, undo: Undo, known: Callable[[str], str | None]) -> Text 
         for start, end, old in reversed(undo.splices):
             lines[start:end] = [old]
         earlier = "".join(lines)
-    return _text(earlier, text.line) if earlier is not None and prompt_hash(earlier) == undo.before_hash else None
+    return _like(text, earlier) if earlier is not None and prompt_hash(earlier) == undo.before_hash else None
 
 
 def applied_since(
@@ -57,12 +58,12 @@ def applied_since(
         for undos in applies:
             undo = next((each for each in undos if each.after_hash == prompt_hash(_flat(versions[-1]))), None)
             versions += filter(None, [undo and _undone(versions[-1], undo, known)])
-        recorded = _recorded(versions, prompts()) if len(versions) > 1 else []
+        recorded = recorded_versions(versions, prompts()) if len(versions) > 1 else []
         edits += [Edit(before=version, after=text) for version in recorded if recorded != [text]]
     return edits
 
 
-def _recorded(versions: Sequence[Text], prompts: Iterable[str]) -> list[Text]:
+def recorded_versions(versions: Sequence[Text], prompts: Iterable[str]) -> list[Text]:
     """The versions that some prompt holds. Where one is part of another, that is the longer."""
     finders, found = {version: finder(version) for version in versions}, set()
     for prompt in prompts:

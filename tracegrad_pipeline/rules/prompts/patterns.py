@@ -4,18 +4,23 @@ Each literal is searched for once from the left and once from the right, so time
 two searches give different results, the match is ambiguous, and nothing is guessed.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from tracegrad_pipeline.model.change import Edit, Pieces, Slot, Text
-from tracegrad_pipeline.rules.prompts.templates import DIALECTS, PLACEHOLDER, NotATemplate
+from tracegrad_pipeline.rules.prompts.templates import PLACEHOLDER, Dialect, NotATemplate, dialects
 
-Problem = Literal["unrecorded_value", "ambiguous_match", "edit_in_logic", "broken_template"]
+Problem = Literal["unrecorded_value", "ambiguous_match", "edit_in_logic", "broken_template", "unknown_syntax"]
 
 # A closing full stop says little about where a value ends. This many characters do.
 _TELLING_LENGTH = 8
+_LOGIC = ("{%", "{{#", "{{^")
+# What one syntax sends as it stands and another does not.
+_ESCAPE = re.compile(r"\{\{|\}\}|\{#|\{%|\$\$")
 
 
 class CannotFill(Exception):
@@ -114,6 +119,7 @@ class _Reading:
     edit: Edit
     before: Pattern
     after: Pattern | NotATemplate
+    syntax: str = "literal"
 
     def locate(self, text: str) -> tuple[_Match, _Match] | None:
         whole = _extremes(self.before, text, whole=True)
@@ -126,15 +132,17 @@ class _Reading:
         source = self.edit.after
         if isinstance(self.after, NotATemplate):
             raise CannotFill("broken_template", source.line, str(self.after))
-        logic = [name for name in self.before.slots if name.startswith("{%") and name not in self.after.slots]
+        logic = [name for name in self.before.slots if name.startswith(_LOGIC) and name not in self.after.slots]
         for name in self.after.slots:
             if name not in self.before.slots:
-                problem: Problem = "edit_in_logic" if name.startswith("{%") and logic else "unrecorded_value"
+                problem: Problem = "edit_in_logic" if name.startswith(_LOGIC) and logic else "unrecorded_value"
                 raise CannotFill(problem, _line_of(source, name), name)
-        if dropped := next((name for name in logic if name.split()[1] not in ("if", "for", "include")), None):
+        statements = (name for name in logic if name.startswith("{%"))
+        if dropped := next((name for name in statements if name.split()[1] not in ("if", "for", "include")), None):
             raise CannotFill("edit_in_logic", _line_of(self.edit.before, dropped), dropped)
-        if not literal and not self.before.slots and not PLACEHOLDER.search(self.before.literals[0]):
-            for match in PLACEHOLDER.finditer(self.after.literals[0]):
+        would_fill = self.syntax == "replaced" or not self.before.slots
+        if not literal and would_fill and not any(map(PLACEHOLDER.search, self.before.literals)):
+            for match in (each for text in self.after.literals for each in PLACEHOLDER.finditer(text)):
                 raise CannotFill("unrecorded_value", _line_of(source, match[0]), match[0])
         return self.after
 
@@ -165,28 +173,49 @@ class Matcher:
         """With `literal`, a candidate may add text that looks like a placeholder."""
         self._edit, self._literal = edit, literal
         self._known: dict[Pattern, _Reading] = {}
-        self._unparsed = iter(DIALECTS)
+        self._candidates: dict[Pattern, Pattern] = {}
+        self._dialects = dialects(edit.before)
+        self._unparsed = iter(self._dialects)
+
+    def _read_in(self, dialect: Dialect) -> list[_Reading]:
+        after: Pattern | NotATemplate
+        try:
+            before = Pattern.of(dialect.parse(self._edit.before))
+        except NotATemplate:
+            return []
+        try:
+            after = Pattern.of(dialect.parse(self._edit.after))
+        except NotATemplate as error:
+            after = error
+        bare = after.stripped() if isinstance(after, Pattern) else after
+        # White space around the text is matched only where the prompt is the text and no more.
+        forms = [(before, after), (before.stripped(), bare)]
+        # Slots alone would match any prompt.
+        return [_Reading(self._edit, *form, dialect.syntax) for form in forms if before.weight]
 
     def _parse_next(self) -> bool:
         dialect = next(self._unparsed, None)
-        if dialect is None:
-            return False
-        after: Pattern | NotATemplate
-        try:
-            before = Pattern.of(dialect(self._edit.before))
-        except NotATemplate:
-            return True
-        try:
-            after = Pattern.of(dialect(self._edit.after))
-        except NotATemplate as error:
-            after = error
-        # Slots alone would match any prompt.
-        if before.weight:
-            bare = after.stripped() if isinstance(after, Pattern) else after
-            # White space around the text is matched only where the prompt is the text and no more.
-            for reading in (_Reading(self._edit, before, after), _Reading(self._edit, before.stripped(), bare)):
-                self._known.setdefault(reading.before, reading)
-        return True
+        for reading in self._read_in(dialect) if dialect else ():
+            self._known.setdefault(reading.before, reading)
+        return dialect is not None
+
+    def _twins(self, reading: _Reading) -> Iterator[_Reading]:
+        """The readings in other syntaxes that the recordings cannot tell from this one."""
+        layout = self._dialects[0].layout
+        for dialect in (each for each in self._dialects if each.layout == layout):
+            yield from [each for each in self._read_in(dialect) if each.before == reading.before][:1]
+
+    def _candidate(self, reading: _Reading) -> Pattern:
+        """The baseline may fit several syntaxes, where the edit brings in something that they read differently."""
+        source, is_known = self._edit.after, reading.syntax in self._edit.before.hints
+        if isinstance(reading.after, NotATemplate) and not is_known:
+            reading = next((each for each in self._twins(reading) if isinstance(each.after, Pattern)), reading)
+        after, escape = reading.candidate(literal=self._literal), _ESCAPE.search(str(source))
+        if escape and not (is_known or self._literal or reading.syntax != "literal"):
+            others = (each.after for each in self._twins(reading) if isinstance(each.after, Pattern))
+            if any(each.slots == after.slots and each != after for each in others):
+                raise CannotFill("unknown_syntax", _line_of(source, escape[0]), escape[0])
+        return after
 
     def _readings(self) -> Iterator[_Reading]:
         position = 0
@@ -219,7 +248,9 @@ class Matcher:
         if found is None:
             return None
         reading, matches = found
-        after = reading.candidate(literal=self._literal)
+        if reading.before not in self._candidates:
+            self._candidates[reading.before] = self._candidate(reading)
+        after = self._candidates[reading.before]
         results = {reading.filled(after, text, match, str) for match in matches}
         if len(results) > 1 or None in results or _touches_an_unsure_boundary(reading.before, after, *matches):
             edited = [old for old, new in zip(reading.before.literals, after.literals, strict=False) if old != new]
@@ -230,9 +261,10 @@ class Matcher:
     def replacements(self, text: str) -> list[tuple[str, str]] | None:
         """The edit as old and new literals, in order, where it moves no value. `text` shows its dialect."""
         found = self._locate(text)
-        if found is None or not isinstance(found[0].after, Pattern) or found[0].before.slots != found[0].after.slots:
-            return None
-        return list(zip(found[0].before.stripped().literals, found[0].after.stripped().literals, strict=True))
+        with suppress(CannotFill):
+            if found and (after := self._candidate(found[0])).slots == found[0].before.slots:
+                return list(zip(found[0].before.stripped().literals, after.stripped().literals, strict=True))
+        return None
 
 
 def finder(text: Text) -> Matcher:

@@ -2,21 +2,21 @@
 
 import inspect
 import re
+import textwrap
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from string import Formatter, Template
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tracegrad_pipeline.model.change import Pieces, Slot, Text, joined
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-Dialect = Callable[[Text], Pieces]
-
 # What a reader would take for a value to be filled in, in any of the dialects.
 PLACEHOLDER = re.compile(r"\$\{\w+\}|\{\{\s*[^\W\d][^{}\"':]*\}\}|\{%[^{}]*%\}|\{[^\W\d][\w.\[\]]*(?:![rsa])?\}")
 _NAME_IN_BRACES = re.compile(r"(\{[^\W\d]\w*\})")
+_MUSTACHE_TAG = re.compile(r"\{\{!--.*?--\}\}|\{\{\{.*?\}\}\}|\{\{.*?\}\}", re.DOTALL)
 _JINJA_BLOCKS = frozenset({"if", "for", "macro", "call", "filter", "with", "block", "autoescape"})
 
 
@@ -101,22 +101,68 @@ def _jinja(text: str, *, trimmed: bool) -> Iterator[str | Slot]:
         raise NotATemplate("a Jinja block is not closed")
 
 
-def _dedented(text: Text) -> Pieces:
-    """As textwrap.dedent or inspect.cleandoc leaves an indented string."""
-    marker = "\x00"
-    flat = inspect.cleandoc("".join(marker if isinstance(piece, Slot) else piece for piece in text.pieces))
-    literals, slots = flat.split(marker), [piece for piece in text.pieces if isinstance(piece, Slot)]
-    return (literals[0], *(piece for pair in zip(slots, literals[1:], strict=False) for piece in pair))
+def _mustache(text: str) -> Iterator[str | Slot]:
+    """Handlebars too. A section is one slot, and a tag that has a line to itself takes that line with it."""
+    position = opened = depth = 0
+    for tag in _MUSTACHE_TAG.finditer(text):
+        name = tag[0].strip("{}~ \n")
+        start, end = tag.span()
+        line_start, line_end = text.rfind("\n", 0, start) + 1, text.find("\n", end) + 1 or len(text)
+        if name.startswith(tuple("#^/!")) and not (text[line_start:start] + text[end:line_end]).strip():
+            start, end = line_start, line_end
+        if not depth:
+            yield text[position:start]
+            opened = tag.start()
+        depth += (name.startswith(("#", "^")) and name != "^") - name.startswith("/")
+        if depth < 0:
+            raise NotATemplate("a section is closed that was never opened")
+        if not depth and not name.startswith("!"):
+            yield Slot(name=text[opened : tag.end()] if name.startswith("/") else f"{{{{{name}}}}}")
+        position = end
+    if depth:
+        raise NotATemplate("a section is not closed")
+    yield text[position:]
 
 
-def _dialect(read: Callable[[str], Iterator[str | Slot]], *, dedent: bool) -> Dialect:
-    def parse(text: Text) -> Pieces:
-        pieces = _dedented(text) if dedent else text.pieces
-        return joined(tuple(each for piece in pieces for each in ([piece] if isinstance(piece, Slot) else read(piece))))
-
-    return parse
+def _without_margin(margin: int, text: str) -> str:
+    """As textwrap.dedent leaves an f-string with a value whose own lines are indented by only this much."""
+    return re.sub(rf"(?m)^[ \t]+$|^[ \t]{{{margin}}}", "", text)
 
 
-_READERS = (_literal, _dollar, _format, partial(_jinja, trimmed=False), partial(_jinja, trimmed=True), _replaced)
-DIALECTS = [_dialect(read, dedent=dedent) for dedent in (False, True) for read in _READERS]
-"""In the order in which they are tried: text that matches as it stands is literal."""
+class Dialect(NamedTuple):
+    syntax: str
+    read: Callable[[str], Iterator[str | Slot]]
+    layout: str = ""
+    unindent: Callable[[str], str] | None = None
+
+    def parse(self, text: Text) -> Pieces:
+        pieces = text.pieces
+        if self.unindent:
+            marker, slots = "\x00", [piece for piece in pieces if isinstance(piece, Slot)]
+            flat = "".join(marker if isinstance(piece, Slot) else piece for piece in pieces)
+            first, *literals = self.unindent(flat).split(marker)
+            pieces = (first, *(piece for pair in zip(slots, literals, strict=False) for piece in pair))
+        read = (each for piece in pieces for each in ([piece] if isinstance(piece, Slot) else self.read(piece)))
+        return joined(tuple(read))
+
+
+_SYNTAXES = [
+    Dialect("literal", _literal),
+    Dialect("dollar", _dollar),
+    Dialect("format", _format),
+    Dialect("jinja", partial(_jinja, trimmed=False)),
+    Dialect("jinja", partial(_jinja, trimmed=True)),
+    Dialect("mustache", _mustache),
+    Dialect("replaced", _replaced),
+]
+
+
+def dialects(text: Text) -> list[Dialect]:
+    """In the order in which they are tried: first those that its file shows, and then the text as it stands."""
+    layouts: list[tuple[str, Callable[[str], str] | None]] = [("", None), ("cleandoc", inspect.cleandoc)]
+    if "dedent" in text.hints:
+        indents = [len(each) for each in re.findall(r"(?m)^[ \t]*(?=\S)", str(text))]
+        margins = reversed(range(min(indents, default=0) if len(text.pieces) > 1 else 0))
+        layouts += [("dedent", textwrap.dedent), *(("dedent", partial(_without_margin, each)) for each in margins)]
+    found = [each._replace(layout=layout, unindent=unindent) for layout, unindent in layouts for each in _SYNTAXES]
+    return sorted(found, key=lambda each: (each.layout not in text.hints, each.syntax not in text.hints))

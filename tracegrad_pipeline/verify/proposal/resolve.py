@@ -1,5 +1,6 @@
 """Finding or making the run that a command means, and pairing it with what the command asks."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -18,10 +19,23 @@ from tracegrad_pipeline.store.decisions import load_decisions
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.latest import last_request
 from tracegrad_pipeline.store.settings import Settings, load_settings
-from tracegrad_pipeline.verify.proposal.from_files import Recorded, draft_run, project_path, with_applied_edits
+from tracegrad_pipeline.verify.proposal.file_edits import with_applied_edits
+from tracegrad_pipeline.verify.proposal.from_files import draft_run, project_path
 from tracegrad_pipeline.verify.proposal.known_names import cohort_reference, require_known_evaluators
+from tracegrad_pipeline.verify.proposal.recorded import Recorded
 from tracegrad_pipeline.verify.proposal.sessions import evaluators_for, frozen, pinned_evaluator, select_newest
 from tracegrad_pipeline.verify.traces import Traces
+
+_HOW_IT_WAS_MADE = {
+    "id",
+    "created",
+    "format_version",
+    "from_run_config",
+    "base",
+    "recorded_prompt",
+    "selection",
+    "settings",
+}
 
 
 def _saved(store: Store, draft: Run, run_id: str | None = None) -> Run:
@@ -31,33 +45,25 @@ def _saved(store: Store, draft: Run, run_id: str | None = None) -> Run:
 
 
 def _drafted(
-    backend: VerificationBackend, store: Store, asked: Options, observer: Observer, *, keep_cohort: bool
+    backend: VerificationBackend, store: Store, asked: Options, observer: Observer, *, keeping: Sequence[Options]
 ) -> Run:
     settings = load_settings(store.root)
-    draft = draft_run(backend, store, settings, asked, observer, keep_cohort=keep_cohort)
+    draft = draft_run(backend, store, settings, asked, observer, keeping=keeping)
     return draft.model_copy(
         update={"selection": settings.options(asked).model_dump(include=SELECTION, exclude_none=True)}
     )
 
 
-def create_run(backend: VerificationBackend, store: Store, asked: Options, observer: Observer) -> Run:
-    return _saved(store, _drafted(backend, store, asked, observer, keep_cohort=False))
+def create_run(
+    backend: VerificationBackend, store: Store, asked: Options, observer: Observer, others: Sequence[Options] = ()
+) -> Run:
+    """`others` are the changes that are to be tried on the same sessions."""
+    return _saved(store, _drafted(backend, store, asked, observer, keeping=[asked, *others]))
 
 
 def _same_or_new(store: Store, draft: Run) -> Run:
-    def essence(run: Run) -> dict[str, object]:
-        return run.model_dump(
-            exclude={
-                "id",
-                "created",
-                "format_version",
-                "from_run_config",
-                "base",
-                "recorded_prompt",
-                "selection",
-                "settings",
-            }
-        )
+    def essence(run: Run) -> list[dict[str, object]]:
+        return [each.model_dump(exclude=_HOW_IT_WAS_MADE) for each in run.files]
 
     wanted = essence(draft)
     with store.locked("runs"):
@@ -83,7 +89,14 @@ def _names_its_evaluators(references: list[str], target: Target) -> bool:
     return all(any(_names(each, ours.name, ours.version) for ours in target.evaluators) for each in references)
 
 
-def find_run(backend: VerificationBackend, store: Store, run_id: str | None, asked: Options, observer: Observer) -> str:
+def find_run(
+    backend: VerificationBackend,
+    store: Store,
+    run_id: str | None,
+    asked: Options,
+    observer: Observer,
+    others: Sequence[Options] = (),
+) -> str:
     """The run that `verify` means: the one with this change, or a stored one, scored as is now asked."""
     settings = load_settings(store.root)
     if (
@@ -97,7 +110,7 @@ def find_run(backend: VerificationBackend, store: Store, run_id: str | None, ask
         # A rerun takes the newest sessions, unless it is one that was interrupted.
         requests = (last_request(store, each) for each in store.run_ids()[-20:])
         keep = not asked.rerun or any(each and each.kind == "rerun" and not each.answered for each in requests)
-        return _same_or_new(store, _drafted(backend, store, asked, observer, keep_cohort=keep)).id
+        return _same_or_new(store, _drafted(backend, store, asked, observer, keeping=[asked, *others] * keep)).id
     run_id = store.choose_run(run_id)
     run, options = store.run(run_id), settings.options(asked)
     if run is None or run.target is None or optimiser.is_optimisers(store, run_id):
@@ -159,6 +172,10 @@ def _file_differs(store: Store, name: str | None, text: str) -> bool:
     return False
 
 
+def _edited_files(store: Store, run: Run) -> list[str]:
+    return [each.name for each in run.files if _file_differs(store, each.candidate_file, each.candidate)]
+
+
 def _contradiction(store: Store, run: Run, asked: Options) -> str | None:
     """Run config may repeat what made a run. This names the first thing in which it does not."""
     candidate = asked.candidate and read_text(store.root / project_path(store, asked.candidate))
@@ -184,7 +201,10 @@ def _as_it_was_made(backend: VerificationBackend, run: Run, asked: Options) -> O
     """What made the run, corrected by what is asked now."""
     made: dict[str, object] = {}
     if not asked.names_a_change:
-        made = {"candidate": run.candidate_file, "model": run.model, "agent_version": run.agent_version}
+        made = {"base": run.base} if run.more else {"candidate": run.candidate_file}
+        made |= {"model": run.model, "agent_version": run.agent_version}
+    elif not (asked.candidate or asked.model or asked.agent_version or run.more) and asked.base == run.base:
+        made = {"candidate": run.candidate_file}
     if (asked.candidate or made.get("candidate")) and not (asked.prompt or asked.base):
         made |= {"base": run.base, "prompt": None if run.in_place else run.prompt_file or None}
     if run.target:
@@ -201,7 +221,7 @@ def _load_or_make(
     settings = load_settings(store.root)
 
     def make(options: Options) -> Run:
-        draft = _drafted(backend, store, options, observer, keep_cohort=not options.rerun)
+        draft = _drafted(backend, store, options, observer, keeping=[] if options.rerun else [options])
         return _saved(store, draft.model_copy(update={"from_run_config": True}), run_id)
 
     if store.run(run_id) is None and not optimiser.is_optimisers(store, run_id):
@@ -211,9 +231,7 @@ def _load_or_make(
         return _resolve_optimisers(backend, store, settings, settings.options(asked), run, observer)
     what = _contradiction(store, run, asked)
     baseline_file = None if run.in_place else run.prompt_file or None
-    edited = _file_differs(store, run.candidate_file, run.candidate) or _file_differs(
-        store, baseline_file, run.baseline
-    )
+    edited = _edited_files(store, run) or _file_differs(store, baseline_file, run.baseline)
     if may_make and (what or (edited and (run.from_run_config or asked.candidate))) and not _has_spent(store, run):
         return make(_as_it_was_made(backend, run, asked))
     if what:
@@ -224,7 +242,7 @@ def _load_or_make(
 def changes_since(store: Store, proposal: Proposal) -> list[Finding]:
     """A run never changes, which surprises whoever edits a file and verifies again."""
     run, target, settings = proposal.run, proposal.target, load_settings(store.root)
-    changed = [run.name] if _file_differs(store, run.candidate_file, run.candidate) else []
+    changed = _edited_files(store, run)
     changed += [
         f"[evaluators.{each.name}] params"
         for each in target.evaluators

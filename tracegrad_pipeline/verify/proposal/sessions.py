@@ -8,7 +8,7 @@ from itertools import islice
 
 from tracegrad_pipeline.errors import InvalidInput, Refusal
 from tracegrad_pipeline.model.catalog import Cohort, Evaluator
-from tracegrad_pipeline.model.finding import finding
+from tracegrad_pipeline.model.finding import Finding, finding
 from tracegrad_pipeline.model.messages import refusal
 from tracegrad_pipeline.model.options import Options, parse_age
 from tracegrad_pipeline.model.session import SessionRef
@@ -22,6 +22,8 @@ from tracegrad_pipeline.verify.proposal.known_names import require_known_evaluat
 DEFAULT_LAST = 50
 # After a deployment the newest version has few sessions, and all that came before must not be listed to learn that.
 _LOOK_BACK = 5
+# A new version's sessions take over once there are this many, or half as many as the version before has.
+_ENOUGH_NEW_SESSIONS = 20
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,16 @@ class Selection:
     left_out: str
     asked: str
     """A hash of how they were chosen."""
+    versions: list[str]
+    """Those of the agent that a cohort of its last sessions may have been frozen from."""
+    notices: list[Finding]
 
     @property
     def members(self) -> str:
         return digest(sorted(session.id for session in self.sessions), 12)
+
+    def is_in(self, cohort: Cohort) -> bool:
+        return (cohort.display_version or "").endswith(self.members)
 
 
 def select_newest(backend: VerificationBackend, options: Options) -> Selection:
@@ -45,23 +53,29 @@ def select_newest(backend: VerificationBackend, options: Options) -> Selection:
         raise refusal("no_sessions")
     agent_id, wanted = backend.agent_id(options.agent), options.last or DEFAULT_LAST
     since = datetime.now(UTC) - parse_age(options.since) if options.since else None
-    sessions: list[SessionRef] = []
-    version, left_out = None, Counter[str]()
+    by_version: dict[str, list[SessionRef]] = {}
+    newest, left_out = None, Counter[str]()
     for each in islice(backend.newest_sessions(agent_id, since, options.tag, wanted + 20), wanted * _LOOK_BACK + 100):
-        own = each.agent_version_id or (version or backend.latest_version_id(agent_id) if each.imported else None)
-        version = version or (own if each.finished else None)
-        if each.finished and own and own == version:
-            sessions.append(each.session)
+        own = each.agent_version_id or (newest or backend.latest_version_id(agent_id) if each.imported else None)
+        if each.finished and own:
+            newest = newest or own
+            by_version.setdefault(own, []).append(each.session)
         else:
-            left_out[
-                "unfinished" if not each.finished else "of other versions" if own else "with no agent version"
-            ] += 1
-        if len(sessions) == wanted:
+            left_out["with no agent version" if each.finished else "unfinished"] += 1
+        if newest and len(by_version[newest]) == wanted:
             break
-    if version is None:
+    if newest is None:
         raise refusal("no_production", agent=options.agent)
-    summary = ", ".join(f"{count} {why}" for why, count in left_out.items()) or "none"
-    return Selection(agent_id, version, sessions, summary, digest([wanted, options.since, options.tag], 6))
+    enough = min(_ENOUGH_NEW_SESSIONS, min(wanted, max(map(len, by_version.values()))) / 2)
+    version = next(each for each, sessions in by_version.items() if len(sessions) >= enough)
+    few, notices = len(by_version[newest]), []
+    if version != newest:
+        label = backend.agent_version(newest).label
+        notices.append(finding("few_new_sessions", version=label, count=counted(few, "session"), last=few))
+    left_out["of other versions"] = sum(len(sessions) for each, sessions in by_version.items() if each != version)
+    summary = ", ".join(f"{count} {why}" for why, count in left_out.items() if count) or "none"
+    asked = digest([wanted, options.since, options.tag], 6)
+    return Selection(agent_id, version, by_version[version][:wanted], summary, asked, list(by_version), notices)
 
 
 def frozen(
@@ -73,7 +87,7 @@ def frozen(
     """The same sessions give the same cohort version. `tried` picks an earlier one that a change should keep."""
 
     def same_sessions(cohorts: Sequence[Cohort]) -> Cohort | None:
-        return next((each for each in cohorts if (each.display_version or "").endswith(selection.members)), None)
+        return next((each for each in cohorts if selection.is_in(each)), None)
 
     cohorts = backend.frozen_cohorts(selection.agent_id)
     same = same_sessions(cohorts)
@@ -82,11 +96,11 @@ def frozen(
     if kept and kept != same:
         observer.notice(finding("newer_sessions", cohort=kept.label))
         return kept
+    for notice in selection.notices:
+        observer.notice(notice)
     if same is None:
         ids = [session.id for session in selection.sessions]
-        backend.freeze(
-            selection.agent_id, ids, f"{selection.asked}-{selection.members}", cohorts[-1] if cohorts else None
-        )
+        backend.freeze(selection.agent_id, ids, f"{selection.asked}-{selection.members}")
         # Of two that were made in a race, everyone takes the first.
         same = same_sessions(backend.frozen_cohorts(selection.agent_id))
     if same is None:

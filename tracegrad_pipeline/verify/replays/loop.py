@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from enum import Enum, auto
 from itertools import islice
+from threading import Lock
 
 from tracegrad_pipeline.errors import StoreError
 from tracegrad_pipeline.model.finding import Finding, finding
@@ -43,12 +44,13 @@ class ReplayLoop:
         observer: Observer,
         checked_at: float | None,
         earlier: RequestProgress | None,
+        submitting: Lock,
     ) -> None:
         """`earlier` is from a step of the same request that another process ran."""
         self._backend, self._store, self._trials, self._observer = backend, store, trials, observer
         context = self._context = trials.context
         options = self._options = context.proposal.options
-        self._submitter = Submitter(backend, store, trials, checked_at)
+        self._submitter = Submitter(backend, store, trials, checked_at, submitting)
         self._waiter, self._pace = (
             OutageWaiter(options.patience_seconds, observer),
             Pace(context.cohort.baselines, options),

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from threading import Lock
 
 from tracegrad_pipeline.errors import Refusal
 from tracegrad_pipeline.model.messages import plain, refusal, refuse_if_any
@@ -29,8 +30,11 @@ _CHECKS_HOLD_SECONDS = 60
 
 
 class Submitter:
-    def __init__(self, backend: VerificationBackend, store: Store, trials: Trials, checked_at: float | None) -> None:
-        """`checked_at` is when this process made sure of the workers, if it has."""
+    def __init__(
+        self, backend: VerificationBackend, store: Store, trials: Trials, checked_at: float | None, submitting: Lock
+    ) -> None:
+        """`checked_at` is when this process made sure of the workers, if it has. Whoever holds the lock stops us."""
+        self._submitting = submitting
         self._backend, self._store, self._trials, self._checked_at = backend, store, trials, checked_at
         self._context, self._proposal = trials.context, trials.context.proposal
         self._readiness = trials.context.cohort.readiness
@@ -55,7 +59,7 @@ class Submitter:
         log_event(self._store, self._proposal.run, None)
         planned_on = {side: trials.trackers[side].run_ids for side in sides}
         for side in sides:
-            with self._store.locked(trials.trackers[side].address.key):
+            with self._store.locked(trials.trackers[side].address.key), self._submitting:
                 attempt = self._attempt(side)
                 sessions = [order.session for order in plan.replays if order.side == side]
                 if whole:
@@ -63,7 +67,7 @@ class Submitter:
                 else:
                     self._start_replays(side, attempt, sessions)
         if plan.scores:
-            with self._store.locked(trials.trackers["candidate"].address.key):
+            with self._store.locked(trials.trackers["candidate"].address.key), self._submitting:
                 self._start_scoring(plan.scores)
 
     @property

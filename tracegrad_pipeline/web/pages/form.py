@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from tracegrad_pipeline.errors import Forbidden, InvalidInput, NotFound, Refusal, TracegradError
 from tracegrad_pipeline.model.messages import NeedsBaseline
 from tracegrad_pipeline.model.steps import Step
-from tracegrad_pipeline.reports.progress import Silent
+from tracegrad_pipeline.ports import Silent
 from tracegrad_pipeline.shadow.batch import Batch
 from tracegrad_pipeline.shadow.batch_plan import Draft, draft_batch, open_batch, read_request
 from tracegrad_pipeline.shadow.ports import ShadowBackend
