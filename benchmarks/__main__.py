@@ -6,7 +6,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import commands, noise, pages, paying, sampled_model, shadow, trajectories, waiting, worker
+from benchmarks import commands, harm, noise, pages, paying, sampled_model, shadow, trajectories, waiting, worker
 from benchmarks.measuring import Bench
 from tracegrad_pipeline.kitaru.connection import Connection
 from tracegrad_pipeline.sandbox.postgres import running_postgres
@@ -27,6 +27,8 @@ SECTIONS = {
     "pages": pages.measure,
     "shadow": shadow.measure,
     "noise": noise.scripted,
+    "harm": harm.rules,
+    "harm-server": harm.server,
 }
 
 

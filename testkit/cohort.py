@@ -1,15 +1,19 @@
 """A hand-built cohort whose replays are spelled with one letter each, for the rules' tables.
 
-G passed, B failed its evaluation, C crashed, M missed a tool call, R was refused by the adapter, U has no score,
-X was cancelled before it began, and P is pending. A session is "RECORDING CANDIDATE/BASELINE", as in "G BB/G".
+G passed, B failed its evaluation, C crashed, O met an outage of the provider, M missed a tool call, R was refused
+by the adapter, U has no score, X was cancelled before it began, and P is pending. A small letter is a replay of the
+baseline that was run for another candidate. A session is "RECORDING CANDIDATE/BASELINE", as in "G BB/G".
 """
 
 from testkit import records
 from testkit.turns import BASELINE, CANDIDATE
+from tracegrad_pipeline.model.options import Options
 from tracegrad_pipeline.model.trial import NEEDS_EXTENSION, Note, Replay
 from tracegrad_pipeline.rules.attempts import with_asked
+from tracegrad_pipeline.rules.fail_on import tripped_rules
 from tracegrad_pipeline.rules.outcomes import Scorer
-from tracegrad_pipeline.rules.plan import Policy
+from tracegrad_pipeline.rules.plan import Policy, plan
+from tracegrad_pipeline.verify.comparison import conclude
 
 _STATUS = {"G": "completed", "B": "completed", "U": "completed", "X": "canceled", "P": "pending"}
 
@@ -20,7 +24,7 @@ def _score(session, letter):
 
 def replay(session, name, letter, prompt=CANDIDATE, **fields):
     missed = [records.tool_call(None, "missed", error="No history result")] * (letter == "M")
-    error = {"C": "boom", "M": "No history result", "R": NEEDS_EXTENSION}.get(letter)
+    error = {"C": "boom", "O": "status_code: 503", "M": "No history result", "R": NEEDS_EXTENSION}.get(letter)
     result = None if letter in "XPR" else records.trace(name, prompt, tool_calls=missed, error=error, **fields)
     status = _STATUS.get(letter, "failed")
     return Replay(id=name, baseline_id=session, status=status, error=error, result_id=result and name, result=result)
@@ -36,10 +40,9 @@ class Cohort:
             for side, (prompt, letters) in enumerate(zip(replays, replayed.split("/"), strict=False)):
                 for ordinal, letter in enumerate(letters):
                     name = f"{session}-{side}-{ordinal}"
-                    replays[prompt].append(
-                        replay(session, name, letter, prompt).model_copy(update={"ordinal": ordinal})
-                    )
-                    scores += _score(name, letter)
+                    label = {"ordinal": ordinal, "for_candidate": "another" if letter.islower() else None}
+                    replays[prompt].append(replay(session, name, letter.upper(), prompt).model_copy(update=label))
+                    scores += _score(name, letter.upper())
         self.context = records.context(records.run(), baselines, tools=tools, **options)
         self.options = self.context.proposal.options
         note = with_asked(Note(), self.options)
@@ -49,5 +52,26 @@ class Cohort:
         self.states = self.context.checker.states(self.evidence)
         self.outcome = Scorer(self.context.readings(self.evidence.scores), note).read
 
+    @property
+    def result(self):
+        return conclude(self.context, self.evidence, self.states).verification.result
+
+    @property
+    def tripped(self):
+        """What `--fail-on regression` says."""
+        return tripped_rules(Options(fail_on=["regression"]).rules, self.result)
+
     def policy(self, **given):
         return Policy(self.options, self.context.needed, fixable=self.context.fixable, outcome=self.outcome, **given)
+
+
+def confirmed(size, draw):
+    """The cohort when `--confirm` asks for no more, and the passes that it took. `draw(n, side)` gives a letter."""
+    lines = [{"recording": draw(n, "recording"), "candidate": "", "baseline": ""} for n in range(size)]
+    while True:
+        cohort = Cohort(*("{recording} {candidate}/{baseline}".format(**each) for each in lines), confirm=True)
+        orders = plan(cohort.states, cohort.policy()).replays
+        if not orders:
+            return cohort, sum(len(each["candidate"] + each["baseline"]) for each in lines) / size
+        for order in orders:
+            lines[int(order.session)][order.side] += draw(int(order.session), order.side)

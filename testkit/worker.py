@@ -93,6 +93,9 @@ class ScriptedWorker:
             return TaskUpdateRequest(status="completed", result=[{"name": "replay-batch", "value": "x"}])
         session = await client.sessions.get(details.input_session_id)
         results = self.score(details.evaluator_name, session.outputs, details.params)
+        if asyncio.isfuture(results):  # It stands for an evaluator that the worker kills when its task is cancelled.
+            await results
+            return TaskUpdateRequest(status="canceled")
         if results is None:
             return TaskUpdateRequest(status="failed", error="the evaluator crashed")
         return TaskUpdateRequest(status="completed", result=results)

@@ -1,9 +1,11 @@
 """The same assets from Dagster's own command line, one at a time, and from its UI."""
 
+import asyncio
 import json
 import os
 import shutil
 import signal
+import threading
 import time
 from uuid import UUID
 
@@ -16,6 +18,7 @@ from testkit.jobs import verify_job
 from testkit.project import BIN, wait_for
 from testkit.scene import Scene
 from testkit.turns import BASELINE, CANDIDATE, Turn
+from testkit.worker import good_or_bad
 from tracegrad_pipeline.definitions import defs
 from tracegrad_pipeline.sandbox.processes import Service, answers, free_port
 
@@ -120,7 +123,7 @@ def test_the_asset_that_spends_does_not_trust_an_old_preflight(project, scene, e
 def test_re_executing_a_rerun_pays_for_it_once(project, scene, execute):
     scene.prepare()
     project.run(scene)
-    assert execute().success
+    assert [check.passed for check in execute().get_asset_check_evaluations()] == [True, True]
     assert execute(config={"rerun": True}).success
     assert execute(ASSETS[1:]).success
     assert len(scene.runs()) == 2
@@ -216,6 +219,36 @@ def test_terminate_buys_nothing_more_and_a_re_execution_buys_only_what_is_missin
         moment == "watching"
     )
     assert worker.agent_runs.total() == 4
+
+
+def test_a_confirming_replay_that_terminate_left_unscored_is_scored_and_not_run_again(project, scene, execute):
+    interrupted = threading.Event()
+
+    def score(*arguments):
+        if worker.agent_runs["question 1", BASELINE] and not interrupted.is_set():
+            interrupted.set()
+            worker.paused = True
+            child.send_signal(signal.SIGINT)
+            return held
+        return good_or_bad(*arguments)
+
+    async def wait():
+        return asyncio.get_running_loop().create_future()
+
+    held = scene.connection.call(wait())
+    worker = scene.prepare(2, lambda case: Turn("BAD" if case.n and "cite" in case.prompt else "GOOD"), score=score)
+    project.settings("[kitaru]\nconfirm = true\n")
+    project.run(scene)
+    child = project.spawn(
+        *MATERIALIZE, "--select", "group:verification", "--partition", "run-0001", program="dagster", env=home(project)
+    )
+    assert "Terminated" in project.finish(child, code=1).err
+    held.get_loop().call_soon_threadsafe(held.set_result, None)
+    worker.paused = False
+    assert execute().success
+    result = project.verify()
+    assert (result["noise"]["steady_regressed_sessions"], result["earlier_failures"]) == (scene.sessions[1:], [])
+    assert worker.agent_runs.total() == 8
 
 
 def test_a_shadow_batch_from_run_config(project, scene, execute):

@@ -77,7 +77,7 @@ CASES = {
     "the same call once more": ({"baseline": tools(tool_call()), "result": tools(served(), served())}, "improved"),
     "another session answered it one way": (
         {"result": tools(served()), "others": [tool_call(), tool_call()]},
-        "improved",
+        "TOOL_HISTORY_CROSSOVER",
     ),
     "other sessions answered it two ways": (
         {"result": tools(served()), "others": [tool_call(), tool_call("s")]},

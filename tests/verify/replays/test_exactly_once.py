@@ -153,6 +153,22 @@ def test_ctrl_c_exits_130_and_the_same_command_resumes_even_with_rerun(project, 
     assert dagster_statuses(project)[1] in ("CANCELED", "FAILURE")
 
 
+@pytest.mark.dagster
+@pytest.mark.parametrize("flags", [[], ["--per-session"]])
+def test_ctrl_c_under_a_limit_on_cost_cancels_what_is_pending(project, scene, flags):
+    worker = scene.prepare()
+    project.run(scene)
+    worker.paused = True
+    child = project.spawn("verify", "--max-cost", "5", *flags)
+    wait_for(scene.replays)
+    child.send_signal(signal.SIGINT)
+    assert "What was pending is cancelled" in project.finish(child, code=130).err
+    wait_for(lambda: {each.status for each in scene.replays()} == {"canceled"})
+    worker.paused = False
+    assert project.verify("--max-cost", "5", *flags)["status"] == "completed"
+    assert worker.agent_runs.total() == 4
+
+
 @pytest.mark.parametrize("ending", ["cancelled", "deleted"])
 def test_a_run_that_was_cancelled_or_deleted_does_not_trap_the_user(project, scene, ending):
     worker = scene.prepare()

@@ -1,0 +1,38 @@
+"""A batch sends the template that it shows. Outcomes are scripted by the in-process worker."""
+
+import pytest
+
+from testkit.turns import Turn
+from tracegrad_agent.context import attach_context
+
+TODAY = "You help {customer} at our shop.\nLook up the order before you answer."
+NAMES = ["Ada", "Bo"]
+
+
+@pytest.fixture
+def start(project, scene):
+    """Only Ada's session has a context."""
+    worker = scene.prepare(2, lambda case: Turn(prompt=None if case.replay else TODAY.format(customer=NAMES[case.n])))
+    attach_context(scene.sessions[0], vars={"customer": "Ada", "tier": "gold"})
+    scene.mark(scene.sessions)
+    scene.allow(project)
+    project.prompt.write_text(TODAY)
+
+    def sent(template, *flags):
+        project.candidate.write_text(template)
+        worker.agent_runs.clear()
+        bucket = ("--bucket", "model=scripted")
+        project("shadow", "start", scene.agent, "--template", "candidate.md", *flags, *bucket, code=None)
+        return {prompt for _, prompt in worker.agent_runs}
+
+    return sent
+
+
+def test_a_shortened_template_never_stands_for_the_old_prompt(start):
+    assert start("You help {{ custmer }} at our shop.") == set()
+    assert start("You help {{ customer }} at our shop.") == {"You help Ada at our shop."}
+
+
+def test_a_variable_is_filled_whatever_syntax_the_baseline_has(start):
+    assert start("Serve {{ customer }} well.", "--prompt", "prompt.md") == {f"Serve {name} well." for name in NAMES}
+    assert start("Serve {{customer}}, of {{ tier }}.", "--prompt", "prompt.md") == {"Serve Ada, of gold."}
