@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from tracegrad_pipeline.rules.noise import confirm
 
-REPLAYS = st.lists(st.sampled_from([True, True, True, False, None]), min_size=5, max_size=5)
+REPLAYS = st.lists(st.sampled_from([True, True, True, False, None]), min_size=7, max_size=7)
 
 
 def run_one_at_a_time(outcomes):
@@ -16,7 +16,7 @@ def run_one_at_a_time(outcomes):
 @given(REPLAYS, REPLAYS)
 def test_confirming_is_bounded_and_stops_at_the_first_replay_against(candidate, baseline):
     confirmation, replayed = run_one_at_a_time({"candidate": candidate, "baseline": baseline})
-    assert len(replayed) <= 7
+    assert len(replayed) <= 9
     assert replayed.count(False) <= 1
     assert confirmation.held == (replayed.count(True) == 6)
 

@@ -31,7 +31,9 @@ def test_a_candidate_is_replayed_reported_and_applied(project, scene, server):
     (experiment,), (run,) = scene.experiments(), scene.runs()
     assert f"Cohort: {scene.cohort}/week-34\nSessions: 8" in shown.out
     assert f"#2     1.00 pass → 0.00 fail   {server.url}/sessions/{sessions[1]}" in shown.out
-    assert shown.out.endswith(f"Kitaru: {server.url}/experiments/{experiment.id}?run=1\nVerdict: REVIEW\n")
+    assert shown.out.endswith(
+        f"Kitaru: {server.url}/experiments/{experiment.id}?run=1\nVerdict: REVIEW (8 of 8 sessions compared)\n"
+    )
     assert "SHIP" not in shown.out
     assert "signific" not in shown.out
     assert "DEBUG" not in shown.err
@@ -98,11 +100,11 @@ def test_what_history_serves(project, scene):
         }
         return Turn(tools=tools.get(case.n, []))
 
-    scene.prepare(7, agent)
+    scene.prepare(8, agent)
     project.run(scene)
     ran = project("verify", "--json")
     assert (
-        "1 of 7 sessions may not be comparable. It made a tool call that the cohort answered in conflicting ways"
+        "1 of 8 sessions may not be comparable. It made a tool call that the cohort answered in conflicting ways"
         in ran.err
     )
     assert [(each["number"], each["kind"], each["detail"]) for each in ran.json["diverged_sessions"]] == [
@@ -117,6 +119,11 @@ def test_what_history_serves(project, scene):
             "flaky(id=1) has no result to serve: the baseline's own call failed (503 from the warehouse)",
         ),
         (4, "TOOL_HISTORY_MISS", 'search(q="x") was never recorded in this cohort'),
+        (
+            5,
+            "TOOL_HISTORY_CROSSOVER",
+            "find(id=1) was never recorded in this session, and was served another session's result",
+        ),
     ]
     assert (ran.json["status"], ran.json["borrowed_calls"]) == ("completed", 1)
 

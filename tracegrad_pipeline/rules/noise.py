@@ -9,7 +9,8 @@ from tracegrad_pipeline.model.verdict import Move, ScorePair, Steadiness
 
 # A session that is half noise survives these six replays once in 64 times, and most noise is gone after two.
 CONFIRMING: tuple[Side, ...] = ("baseline", "candidate") * 3
-_SPARE_REPLAYS = 1
+# A real model misses a tool call now and then, and a regression that is left unconfirmed trips the rule.
+_SPARE_REPLAYS = 3
 
 
 def explains(control: ScorePair, repeats: Sequence[ScorePair]) -> bool:

@@ -75,7 +75,7 @@ def test_what_is_sent(name):
         ("Be kind.", "Be brief.", "Be kind. Really. Be kind.", "ambiguous_match", 1),
         ("It is {n}.", "It is {n}. Greet.", "It is Al.\nBe brief.", "ambiguous_match", 1),
         ("Name: {n}", "Name: {n}!", "Hello.\nName: Al\nBe brief.", "ambiguous_match", 1),
-        ("Hi {name}.", "Hi {name}. Use {", "Hi Al.", "broken_template", 1),
+        (MEMBER, MEMBER + " {% if", "Help.\nThank Al.\nBe kind.", "broken_template", 1),
     ],
 )
 def test_what_cannot_be_filled_is_refused_with_its_line(baseline, candidate, recorded, problem, line):

@@ -5,6 +5,7 @@ from uuid import UUID
 import pytest
 
 from testkit.turns import CANDIDATE
+from tracegrad_pipeline.kitaru.backend import KitaruBackend
 
 
 @pytest.fixture
@@ -43,10 +44,11 @@ def test_a_new_session_makes_nobody_pay_again(project, scene, ask):
 
 
 def test_sessions_are_frozen_again_after_their_version_is_deleted(project, scene, ask):
+    frozen = KitaruBackend(scene.connection).frozen_cohorts
     for _ in range(2):
         scene.record(2)
         ask("run", "candidate.md")
-        deleted = scene.kitaru.frozen_cohorts(scene.agent_id)[-1]
+        deleted = frozen(scene.agent_id)[-1]
         scene.connection.call(scene.client.cohort_versions.delete(UUID(deleted.version_id)))
         ask("run", "candidate.md")
-        assert scene.kitaru.frozen_cohorts(scene.agent_id)[-1].display_version == deleted.display_version
+        assert frozen(scene.agent_id)[-1].display_version == deleted.display_version

@@ -17,13 +17,15 @@ def on_to_the_second_edit(project, scene, *flags):
 
 
 @pytest.mark.parametrize(
-    ("flag", "turn"), [("--confirm", Turn(error="boom")), ("--control", Turn(tools=[Tool("new")]))]
+    ("flag", "turn", "runs"), [("--confirm", Turn(error="boom"), 2), ("--control", Turn(tools=[Tool("new")]), 1)]
 )
-def test_a_session_that_the_applied_prompt_cannot_replay_is_not_bought_again(project, scene, flag, turn):
+def test_a_session_that_the_applied_prompt_cannot_replay_is_replayed_only_to_excuse_a_crash(
+    project, scene, flag, turn, runs
+):
     worker = scene.prepare(4, lambda case: turn if case.replay and not case.n else Turn())
     on_to_the_second_edit(project, scene)
     assert len(project.verify(flag, code=None)["unchanged_sessions"]) == 3
-    assert worker.agent_runs["question 0", CANDIDATE] == 1
+    assert worker.agent_runs["question 0", CANDIDATE] == runs
 
 
 def test_a_lapse_of_the_applied_prompt_does_not_hide_a_regression(project, scene):

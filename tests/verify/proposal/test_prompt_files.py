@@ -65,7 +65,7 @@ def test_each_kind_of_file_sends_each_session_its_own_values(project, scene):
         ),
         ("agent.py", ("LIMIT = 3", "LIMIT = 4"), ["--base", "main"], "more than prompt strings, first near line 1"),
         ("agent.py", ("Look up", "Cite"), [], "holds more than a prompt"),
-        ("format.txt", ("Look up", "Cite"), [], "Give its template as --prompt"),
+        ("format.txt", ("shop.", "shop on {date}."), [], "no session recorded a value for {date}"),
         ("format.txt", ("Look up", "Cite"), ["--base", "nowhere"], "git has no format.txt at 'nowhere'"),
     ],
 )

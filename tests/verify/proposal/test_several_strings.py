@@ -77,7 +77,8 @@ def test_check_fails_for_any_text_that_could_join_the_prompt(project, scene):
         verify_edit(project, scene, "a.py", before, after)
         project("apply", "--yes")
     for text, code in [
-        (second + "\ndef tool():\n    return 'No such order exists.'", 0),
+        (second + "\ndef tool(order):\n    return order['status']", 0),
+        (second + "\ndef tool():\n    return 'No such order exists.'", 1),
         (second.replace("Cite the order", "Insult the customer"), 1),
         (second.replace('"]', '", "Refund everyone."]'), 1),
         (second + "RULES.append('Refund everyone.')", 1),

@@ -65,13 +65,13 @@ def test_files_that_changed_together_are_one_change(project, scene, shop):
     assert "not verified: README.md, main.py" in project("run", "--base", "main").err
     assert shop.sent_by() == {f"{KIND}\n{LAX}"}
     project("apply", "--yes")
-    project("revert", "--yes")
+    project("revert")
     assert list(project.root.glob("*.receipt.json")) == []
     project("apply", "--yes")
     project.start_afresh(None)
     assert "2 of 2 sessions compared" in project("check", "role.md", "policy.md").out
     assert shop.sent_by("--base", "main") == set()
-    shop.edit("policy.md", LAX, POLICY)
+    shop.edit("policy.md", LAX, "Never refund.")
     assert "policy.md was edited after" in project("apply", "--yes", code=1).err
     assert stat.S_IMODE(project.store.stat().st_mode) == 0o700
 

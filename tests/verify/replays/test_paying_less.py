@@ -47,8 +47,8 @@ def test_confirm_replays_only_what_moved_and_drops_noise_at_once(project, scene)
         """0 is a real regression, 1 a lapse, 2 breaks in any replay, 3 crashes under the candidate, 4 had an outage."""
         edited = case.prompt == CANDIDATE
         bad = {0: edited, 1: edited and not case.nth, 2: case.replay}.get(case.n)
-        crashes = {3: edited, 4: edited and not case.nth}.get(case.n)
-        return Turn("BAD" if bad else "GOOD", error="boom" if crashes else None)
+        error = {3: "boom", 4: None if case.nth else "status_code: 503"}.get(case.n)
+        return Turn("BAD" if bad else "GOOD", error=error if edited else None)
 
     worker = scene.prepare(10, agent)
     real, lapse, broken, crash, outage = scene.sessions[:5]

@@ -32,7 +32,8 @@ def test_repeats_and_the_control_separate_effect_from_noise_and_are_paid_for_onc
     project.candidate.write_text(CANDIDATE + "- Be kind.\n")
     project.run(scene)
     assert project.verify("--control", "--rerun")["noise"]["control"] == result["noise"]["control"]
-    assert {worker.agent_runs[f"question {n}", BASELINE] for n in range(4)} == {1}
+    # Only the control that would excuse a regression is drawn afresh for another candidate.
+    assert [worker.agent_runs[f"question {n}", BASELINE] for n in range(4)] == [1, 1, 2, 1]
     assert len(scene.runs()) == 5
 
 

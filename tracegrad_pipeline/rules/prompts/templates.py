@@ -76,10 +76,13 @@ def _jinja_tags(text: str, trimmed: bool) -> Iterator[str | list[str]]:
                 tag = [value.strip()]
             elif kind in ("variable_end", "block_end"):
                 yield [*tag, value.strip()]
-            elif kind != "whitespace":
+                tag = []
+            elif tag and kind != "whitespace":
                 tag.append(value)
     except TemplateSyntaxError as error:
         raise NotATemplate(f"Jinja cannot read it: {error.message}") from error
+    if tag:
+        raise NotATemplate("a Jinja tag is not closed")
 
 
 def _jinja(text: str, *, trimmed: bool) -> Iterator[str | Slot]:
