@@ -38,7 +38,7 @@ CASES = {
     "a move is confirmed after three on each side": (["G BBBB/GGG"], CONFIRM, {}, ""),
     "confirming waits for the first pass": (["G B", "G"], CONFIRM, {}, "c1"),
     "unless it is to fail fast": (["G B", "G"], CONFIRM | {"fail_fast": True}, {}, "b0 c1"),
-    "two misses of the baseline end it": (["G B/MM"], CONFIRM, {}, ""),
+    "four misses of the baseline end it": (["G B/MMMM"], CONFIRM, {}, ""),
     "unless a new rule would answer them": (["G B/MM"], CONFIRM | STUB, {}, "b0"),
 }
 
