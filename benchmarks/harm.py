@@ -9,7 +9,7 @@ from testkit.project import Project
 from testkit.scene import Scene
 from testkit.turns import Tool, Turn
 
-SESSIONS, SEEDS, SEEDS_ON_A_SERVER = 50, range(8000, 8100), range(8100, 8102)
+SESSIONS, SEEDS, SEEDS_ON_A_SERVER = 50, range(9000, 9100), range(9100, 9102)
 # In how many of four trials gpt-4o passed each airline task of sierra-research/tau-bench (MIT licence).
 AIRLINE = [passed / 4 for passed, tasks in enumerate((14, 12, 10, 4, 10)) for _ in range(tasks)]
 

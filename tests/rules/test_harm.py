@@ -43,8 +43,10 @@ def test_what_trips(sessions, said):
 @pytest.mark.parametrize(
     ("sessions", "wanted"),
     [
-        (["G B"] * 5 + ["G G"], "b0 b1 b2 b3 b4 b5"),
-        (["G B"] * 4 + ["G G"], "b0 b1 b2 b3"),
+        (["G BG/G"] * 5 + ["G G"], "b5"),
+        (["G BG/G"] * 4 + ["G G"], ""),
+        (["G BG/G"] * 4 + ["G BBBB/GGG", "G G"], ""),
+        (["G BG/G"] * 5 + ["G B/P", "G G"], ""),
         (["G B/b", "G G"], "b0"),
         (["G B/B", "G G"], ""),
         (["G B/ggg", "G G"], "c0"),

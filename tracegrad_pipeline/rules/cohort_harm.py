@@ -27,7 +27,9 @@ def _moves(moves: Counter[str | None]) -> Moves:
 def cohort_drop(outcomes: Sequence[SessionOutcome]) -> CohortDrop | None:
     """None unless the first replays call for a fresh pass of the baseline."""
     first = _moves(Counter(each.first_move for each in outcomes))
-    if not many_more(first.fell, first.rose):
+    # A regression that held is counted by itself, and a pass of the baseline would add nothing to it.
+    held = sum(each.first_move == "regressed" and each.steadiness == "steady" for each in outcomes)
+    if not many_more(first.fell - held, first.rose):
         return None
     fresh = _moves(Counter(each.against_fresh_baseline for each in outcomes))
     # A pass that was cut short, or that the provider's outage emptied, excuses nothing.

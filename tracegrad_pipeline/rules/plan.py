@@ -180,7 +180,7 @@ def plan(states: Sequence[SessionState], policy: Policy) -> Plan:
     if repeats or control:
         # One pass at a time, so that a doomed one costs no more and none queues into Kitaru's start limit.
         return Plan() if waiting else Plan(repeats or control, whole_pass=True)
-    return Plan(fresh_baseline(states, policy) or confirming(states, policy))
+    return Plan(confirming(states, policy) or ([] if waiting else fresh_baseline(states, policy)))
 
 
 def forecast(states: Sequence[SessionState], policy: Policy) -> list[tuple[Order, float]]:
