@@ -85,6 +85,7 @@ def test_many_more_is_a_sign_test(fell, rose):
         ("APIConnectionError: Connection error.", True),
         ("Error code: 400 - context_length_exceeded", False),
         ("KeyError: 'order 503'", False),
+        ("KeyError: 'api_key'", False),
         ("UnexpectedModelBehavior: Exceeded maximum retries (1) for output validation", False),
     ],
 )

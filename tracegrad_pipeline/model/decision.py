@@ -97,6 +97,8 @@ class Receipt(StoredRecord):
     concerns: list[str] = []
     agent_id: str | None = None
     prompt_strings: list[str] = []
+    prompt_texts: list[str] = []
+    """Hashes of those strings without their places, which renaming a variable leaves alone."""
     other_strings: list[str] | None = None
     """The file's strings that no replay sent. Any of them may be a prompt, so none may change unseen."""
     accepted_changes: int = 0

@@ -72,7 +72,7 @@ _WORDS = {
     "no_recorded_prompt": "No system prompt can be read from {cohort}. Name the baseline with {ask[prompt]}.",
     "several_parts": "The agent sends its prompt in several parts, and nothing shows which of them {file} holds. "
     "Name the baseline with {ask[base]} or {ask[prompt]}.",
-    "may_be_a_part": "{file} lacks the {end} of the recorded prompt (“{quote}”). If your code adds that, a replay "
+    "may_be_a_part": "{file} lacks a part of the recorded prompt (“{quote}”). If your code adds that, a replay "
     "would drop it. Name the file's earlier version with {ask[base]}, or a copy of it with {ask[prompt]}.",
     "baseline_from_git": "Your code adds to the text of {file}, so the baseline is that file at {ref}.",
     "no_prompt_changed": "No file that has changed since {ref} holds a prompt that the sessions recorded. "
@@ -80,6 +80,8 @@ _WORDS = {
     "other_files_changed": "Also changed, with no edit to a recorded prompt, and so not verified: {files}.",
     "baseline_not_recorded": "{file}, line {line}: the sessions recorded an earlier version of this text, and its "
     "change was never verified, so no replay would send it. To verify it too, give {ask[base]} {ref}.",
+    "joined_and_not_recorded": "{file}, line {line}: the file joins this string to the prompt, and no session recorded "
+    "it, so no replay would send it. Give a baseline from before its change, or record sessions under it.",
     "string_not_vouched_for": "{file}, line {line}: this string has changed since the file's receipt, and no session's "
     "prompt holds it, so no replay would send it. If it is a prompt, give a {ask[base]} from before its change. "
     "If not, stash your edit and run: tracegrad check --not-a-prompt {file}",

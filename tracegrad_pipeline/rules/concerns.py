@@ -25,4 +25,6 @@ def concerns(result: VerificationResult) -> list[str]:
         found.append(f"behaviour changed unseen: {counted(unseen, 'session')} can be compared only under the baseline")
     if crashed := len(result.crashed_sessions):
         found.append(f"{counted(crashed, 'session')} crashed under the candidate")
+    if redrawn := len({each.session_id for each in result.earlier_failures} - set(result.crashed_sessions)):
+        found.append(f"{counted(redrawn, 'session')} had to be replayed again after an outage")
     return found

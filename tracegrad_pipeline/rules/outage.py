@@ -7,7 +7,7 @@ from tracegrad_pipeline.model.trial import Replay
 _STATUS = r"(?:^|status[_ ]?code\W{1,3}|error code\W{1,3}|HTTP )"
 _UNAVAILABLE = re.compile(
     rf"{_STATUS}(?:401|402|403|408|429|5\d\d)\b|RateLimit|InternalServer|ServiceUnavailable|Overloaded|APIConnection"
-    r"|APITimeout|AuthenticationError|API.key",
+    r"|APITimeout|AuthenticationError|(?:incorrect|invalid) (?:x-)?API.key",
     re.IGNORECASE,
 )
 # A prompt can be too long, or be turned down, and that is the change's doing.

@@ -7,16 +7,16 @@ from pathlib import PurePath
 
 from tracegrad_pipeline.errors import InvalidInput, Refusal
 from tracegrad_pipeline.model.change import Edit, Pieces, Text
-from tracegrad_pipeline.sources import data, front_matter, python
+from tracegrad_pipeline.sources import data_files, front_matter, python
 from tracegrad_pipeline.sources.strings import Document, Held
 from tracegrad_pipeline.text import prompt_hash
 
 _READERS: dict[str, Callable[[str, Mapping[str, str]], Document]] = {
     ".py": lambda source, joins: python.read(source),
-    ".yaml": data.read_yaml,
-    ".yml": data.read_yaml,
-    ".json": data.read_json,
-    ".toml": data.read_toml,
+    ".yaml": data_files.read_yaml,
+    ".yml": data_files.read_yaml,
+    ".json": data_files.read_json,
+    ".toml": data_files.read_toml,
 }
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _OTHER_CODE = frozenset({".js", ".mjs", ".jsx", ".ts", ".tsx", ".go", ".rs", ".java", ".rb", ".ipynb"})

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import PurePath
 
 from tracegrad_pipeline.model.change import Text
-from tracegrad_pipeline.sources.data import load_yaml
+from tracegrad_pipeline.sources.data_files import load_yaml
 from tracegrad_pipeline.sources.strings import Document
 
 _FRONT_MATTER = re.compile(r"(?:#.*\n|\n)*---[ \t]*\n((?:.*\n)*?)---[ \t]*(?:\n|\Z)")

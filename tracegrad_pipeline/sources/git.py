@@ -4,7 +4,6 @@ import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +20,6 @@ _MOST_DELETED_FILES = 200
 class Version(NamedTuple):
     ref: str
     text: str
-    replaced: datetime
 
 
 def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
@@ -78,26 +76,25 @@ def earlier_versions(file: Path, ref: str) -> Iterator[Version]:
     """The file at the ref, and as it was before each of its last commits. Outside a repository there are none."""
     file = file.resolve()
     with suppress(InvalidInput):
-        options = [f"-{_EARLIER_VERSIONS}", "--format=%ct %p", "--end-of-options", ref]
+        options = [f"-{_EARLIER_VERSIONS}", "--format=%p", "--end-of-options", ref]
         log = _git(file.parent, "--literal-pathspecs", "log", *options, "--", file.name).stdout.decode().splitlines()
-        commits = [(each[1], datetime.fromtimestamp(int(each[0]), UTC)) for each in map(str.split, log) if each[1:]]
-        for commit, replaced in [(ref, datetime.now(UTC)), *commits] if log else ():
+        for commit in [ref, *(parents[0] for parents in map(str.split, log) if parents)] if log else ():
             if not (shown := _blob(file.parent, f"{commit}:./{file.name}")).returncode:
-                yield Version(commit, decode_text(shown.stdout, file.name), replaced)
+                yield Version(commit, decode_text(shown.stdout, file.name))
 
 
 def changed_files(folder: Path, ref: str) -> list[Path]:
-    """In the working tree. A new file is among them only if it could be a deleted one under another name."""
+    """In the working tree. An untracked file is among them only if it could be a deleted one under another name."""
     modified = _changed(folder, ref, "M", "--relative")
     if modified.returncode:
         raise InvalidInput(
             f"git cannot compare with '{ref}' ({_said(modified)}). Check the ref; in a shallow clone, fetch it first."
         )
     endings = {Path(name).suffix for name in _names(_changed(folder, ref, "D"))}
-    new = _names(_changed(folder, ref, "A", "--relative"))
-    new += _names(_git(folder, "ls-files", "-z", "--others", "--exclude-standard"))
+    added = _names(_changed(folder, ref, "A", "--relative"))
+    new = _names(_git(folder, "ls-files", "-z", "--others", "--exclude-standard"))
     return sorted(
-        folder / name for name in [*_names(modified), *(each for each in new if Path(each).suffix in endings)]
+        folder / name for name in [*_names(modified), *added, *(each for each in new if Path(each).suffix in endings)]
     )
 
 

@@ -1,6 +1,6 @@
 """Finding the file of a project that holds a recorded prompt."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -40,15 +40,25 @@ def _fit(file: Path, prompts: Sequence[str]) -> int:
     return 0
 
 
+def _texts(root: Path) -> Iterator[tuple[Path, str]]:
+    for file in islice((each for each in project_files(root) if each.suffix.lower() in _ENDINGS), _MOST_FILES):
+        with suppress(InvalidInput):
+            yield file, " ".join(read_text(file).split())
+
+
+def is_written_elsewhere(root: Path, file: Path, sentences: Sequence[str]) -> bool:
+    """A receipt keeps old lines too, and is not where an agent reads them."""
+    return any(
+        all(" ".join(each.split()) in text for each in sentences)
+        for other, text in _texts(root)
+        if other != file and not other.name.endswith(".receipt.json") and not is_a_test_or_a_document(root, other)
+    )
+
+
 def prompt_file(root: Path, prompts: Sequence[str]) -> Path | None:
     """The file whose strings explain most of the prompts; or, as after an edit, the one that shares most phrases."""
-    phrases, shared = _phrases(prompts), dict[Path, int]()
-    files = (each for each in project_files(root) if each.suffix.lower() in _ENDINGS)
-    for file in islice(files, _MOST_FILES):
-        with suppress(InvalidInput):
-            text = " ".join(read_text(file).split())
-            shared[file] = sum(phrase in text for phrase in phrases)
-
+    phrases = _phrases(prompts)
+    shared = {file: sum(phrase in text for phrase in phrases) for file, text in _texts(root)}
     aside = partial(is_a_test_or_a_document, root)
     likely = sorted((file for file in shared if shared[file]), key=lambda file: (aside(file), -shared[file], str(file)))
     fits = {file: _fit(file, prompts) for file in likely[:_PARSED_FILES]}

@@ -27,6 +27,12 @@ class Held:
         return digest([self.place, str(self.text)], 12)
 
     @property
+    def text_hash(self) -> str:
+        return digest(
+            [[each if isinstance(each, str) else [each.name] for each in self.text.pieces], self.text.hints], 12
+        )
+
+    @property
     def has_words(self) -> bool:
         """A key, a path or a model's name has none."""
         return bool(_WORDS.search(str(self.text)))
@@ -52,6 +58,10 @@ class Document:
         wanted = set(holders)
         places = {each.place for each in self.strings if each.holder in wanted}
         return [each.holder for each in self.strings if each.place in places]
+
+    def text_hashes(self, holders: Iterable[str]) -> list[str]:
+        wanted = set(holders)
+        return [each.text_hash for each in self.strings if each.holder in wanted]
 
     def others(self, holders: Iterable[str]) -> list[Held]:
         known = set(self.vouched_for(holders))

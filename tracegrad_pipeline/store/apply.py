@@ -18,6 +18,7 @@ from tracegrad_pipeline.rules.concerns import concerns
 from tracegrad_pipeline.rules.gate import gate, own_verification, summary
 from tracegrad_pipeline.rules.prompts.lineage import KEPT_APPLIES, undo_of
 from tracegrad_pipeline.sources.documents import read_document
+from tracegrad_pipeline.sources.strings import Document
 from tracegrad_pipeline.store import optimiser, receipts, transaction
 from tracegrad_pipeline.store.decisions import (
     all_decisions,
@@ -167,8 +168,9 @@ def _receipt(store: Store, application: Application, run: Run) -> bytes:
         undos = [undo_of(edit, with_text=run.recorded_prompt is None) for edit in run.own_edits]
         applies = [undos, *(each for each in (earlier.applies if earlier else []) if each != undos)]
         values |= {"earlier": applies[:KEPT_APPLIES], "prompt_strings": run.prompt_strings, "joins": run.joins}
-        others = read_document(run.prompt_file, text).others(run.prompt_strings) if run.prompt_strings else []
-        values["other_strings"] = sorted({each.mark for each in others})
+        document = read_document(run.prompt_file, text) if run.prompt_strings else Document()
+        values["prompt_texts"] = document.text_hashes(run.prompt_strings)
+        values["other_strings"] = sorted({each.mark for each in document.others(run.prompt_strings)})
     values |= {
         "candidate_prompt_hash": prompt_hash(text),
         "baseline_prompt_hash": run.baseline_hash,

@@ -83,10 +83,17 @@ def history(store: Store, text: str, receipt: Receipt | None = None) -> History:
 
 
 def run_history(store: Store, run: Run) -> History:
-    """Of all that the run tries. A text that was rejected by itself stays rejected among others."""
+    """Of all that the run tries. A rejection stands whether the files come together or one by one."""
     whole = _history(store, run.candidate_hash, "" if run.more else run.candidate)
     alone = (rejected_in(store, each.candidate_hash, each.candidate) for each in run.files if run.more)
-    return replace(whole, rejected_in=whole.rejected_in or next(filter(None, alone), None))
+    sent = (run.beside | {each.prompt_file: each.candidate_hash for each in run.files}).items()
+    ruled_on = filter(None, map(store.run, all_decisions(store))) if run.beside else ()
+    completed = (
+        rejected_in(store, other.candidate_hash, "")
+        for other in ruled_on
+        if other.more and all((each.prompt_file, each.candidate_hash) in sent for each in other.files)
+    )
+    return replace(whole, rejected_in=whole.rejected_in or next(filter(None, [*alone, *completed]), None))
 
 
 def _history(store: Store, candidate_hash: str, text: str, receipt: Receipt | None = None) -> History:

@@ -55,6 +55,62 @@ def test_an_unverified_commit_is_not_vouched_for_by_the_next_edit(project, shop,
     project("check", "agent.py")
 
 
+def test_a_string_that_the_file_joins_to_the_prompt_must_have_been_recorded(project, shop):
+    """With no history to show that it is new, as in a shallow clone."""
+    names = f'ROLE = "{ROLE}"\nPOLICY = "{POLICY}"\nEXTRA = "{LAX}"\n'
+    for name, text, refused in [
+        ("sum.py", names + 'PROMPT = ROLE + "\\n" + POLICY + EXTRA', True),
+        ("format.py", names + 'PROMPT = f"{ROLE} {EXTRA}"', True),
+        ("rules.json", json.dumps([ROLE, POLICY, LAX]), True),
+        ("two_agents.py", names + "ONE = ROLE + POLICY\nOTHER = ROLE + EXTRA", False),
+    ]:
+        commit(project, name, text)
+        shop.edit(name, ROLE, KIND)
+        said = project("run", "--candidate", name, "--base", "main", code=int(refused)).err
+        assert ("the file joins this string to the prompt" in said) == refused
+
+
+def test_an_unverified_deletion_is_refused_and_a_move_is_not(project, shop):
+    commit(project, "rules.json", json.dumps([ROLE, POLICY]))
+    commit(project, "rules.json", json.dumps([ROLE]))
+    shop.edit("rules.json", ROLE, KIND)
+    assert "recorded an earlier version" in project("run", "--base", "main", code=1).err
+    (project.root / "policy.md").write_text(POLICY)
+    assert shop.sent_by("--base", "main") == {f"{KIND}\n{POLICY}"}
+
+
+def test_a_renamed_prompt_can_be_declared_unchanged_and_an_edited_one_cannot(project, shop):
+    commit(project, "agent.py", f'ROLE = "{ROLE}"\n')
+    shop.edit("agent.py", ROLE, KIND)
+    shop.sent_by("--base", "main")
+    shop.apply()
+    shop.edit("agent.py", "ROLE =", "SYSTEM =")
+    assert "only renamed or moved" in project("check", "agent.py", code=1).err
+    project("check", "--not-a-prompt", "agent.py")
+    shop.edit("agent.py", KIND, LAX)
+    assert "a prompt in it has changed" in project("check", "--not-a-prompt", "agent.py", code=1).err
+
+
+def test_a_rejected_change_cannot_be_applied_a_file_at_a_time(project, shop):
+    commit(project, "role.md", ROLE)
+    commit(project, "policy.md", POLICY)
+    shop.edit("role.md", ROLE, KIND)
+    shop.edit("policy.md", POLICY, LAX)
+    project("run", "--base", "main")
+    project("reject")
+    shop.sent_by("--candidate", "role.md", "--base", "main")
+    project("apply", "--yes")
+    shop.sent_by("--candidate", "policy.md", "--base", "main")
+    assert "rejected" in project("apply", "--yes", code=1).err
+
+
+def test_text_that_the_code_puts_in_the_middle_is_not_dropped(project, scene):
+    shop = Shop(project, scene, f"{ROLE}\n{POLICY}\nBe brief.")
+    commit(project, "role.md", f"{ROLE}\nBe brief.")
+    shop.edit("role.md", ROLE, KIND)
+    assert POLICY in project("run", "--candidate", "role.md", code=1).err
+
+
 def test_files_that_changed_together_are_one_change(project, scene, shop):
     for name, text in {"role.md": ROLE, "policy.md": POLICY, "README.md": ROLE, "main.py": "limit = 1"}.items():
         commit(project, name, text)
@@ -64,6 +120,7 @@ def test_files_that_changed_together_are_one_change(project, scene, shop):
     shop.edit("main.py", "1", "2")
     assert "not verified: README.md, main.py" in project("run", "--base", "main").err
     assert shop.sent_by() == {f"{KIND}\n{LAX}"}
+    assert "tracegrad apply --run run-0001" in project("check", "role.md", code=1).err
     project("apply", "--yes")
     project("revert")
     assert list(project.root.glob("*.receipt.json")) == []
@@ -83,6 +140,7 @@ def test_one_file_is_verified_with_the_edits_applied_to_the_others(project, shop
     shop.edit("policy.md", POLICY, LAX)
     assert shop.sent_by("--candidate", "policy.md", "--base", "main") == {f"{ROLE}\n{LAX}"}
     assert shop.sent_by("--candidate", "role.md", "--base", "main") == {f"{KIND}\n{POLICY}"}
+    assert "together with policy.md" in project("check", "role.md", code=1).err
     project("apply", "--yes")
     assert "no replay sent it together with role.md" in project("apply", "--yes", "--run", "run-0001", code=1).err
     project("check", "policy.md", code=1)
@@ -131,14 +189,14 @@ def test_a_string_that_no_replay_sent_may_not_change_unseen(project, shop):
         shop.edit(name, KIND, ROLE + " Cite.")
         assert "check --not-a-prompt" in project("verify", "--candidate", name, "--base", "main", code=1).err
         shop.edit(name, ROLE + " Cite.", KIND)
-        assert "1 string declared to be no prompt" in project("check", "--not-a-prompt", name).out
+        assert "1 change declared to touch no prompt" in project("check", "--not-a-prompt", name).out
         (project.root / f"{name}.receipt.json").unlink()
 
 
 def test_text_that_the_code_adds_is_never_dropped(project, shop):
     (project.root / "role.md").write_text(KIND)
     assert (
-        f"lacks the end of the recorded prompt (“{POLICY}”)" in project("verify", "--candidate", "role.md", code=1).err
+        f"lacks a part of the recorded prompt (“{POLICY}”)" in project("verify", "--candidate", "role.md", code=1).err
     )
     commit(project, "role.md", ROLE)
     shop.edit("role.md", ROLE, KIND)

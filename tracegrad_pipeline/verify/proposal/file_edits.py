@@ -1,15 +1,13 @@
-"""One file's edits: its own, those applied since the cohort was recorded, and those that nobody verified."""
+"""One file's edits: its own, and those applied since the cohort was recorded."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
-from tracegrad_pipeline.errors import InvalidInput, Refusal
+from tracegrad_pipeline.errors import Refusal
 from tracegrad_pipeline.model.change import Edit, Text
 from tracegrad_pipeline.model.decision import Receipt
-from tracegrad_pipeline.model.messages import refusal
 from tracegrad_pipeline.model.run import Run
-from tracegrad_pipeline.rules.prompts.lineage import applied_since, recorded_versions
-from tracegrad_pipeline.sources import front_matter, git
+from tracegrad_pipeline.rules.prompts.lineage import applied_since
+from tracegrad_pipeline.sources import front_matter
 from tracegrad_pipeline.sources.documents import differing_strings, is_structured, read_document, whole_text
 from tracegrad_pipeline.sources.lists import separator_of
 from tracegrad_pipeline.sources.strings import Document
@@ -87,45 +85,3 @@ def with_applied_edits(store: Store, run: Run, recorded: Recorded) -> Run:
     receipt = None if run.recorded_prompt else receipt_of(store, run)
     applied = applied_edits(store, document_of(run, run.baseline), receipt, recorded)
     return run.model_copy(update={"applied_edits": applied})
-
-
-def _require_recorded_baseline(store: Store, run: Run, recorded: Recorded) -> None:
-    """A commit that nobody verified stands between the recordings and the baseline, and replays would not send it."""
-    earlier: dict[tuple[str, int], dict[Text, git.Version]] = {}
-    for version in git.earlier_versions(store.root / run.prompt_file, run.base or "HEAD"):
-        with suppress(InvalidInput):
-            for each in document_of(run, version.text).strings:
-                earlier.setdefault((each.place, each.number), {}).setdefault(each.text, version)
-    strings = document_of(run, run.baseline).strings
-    known = {text.pieces for edit in run.applied_edits for text in (edit.before, edit.after)}
-    present = known | {each.text.pieces for each in strings}
-    for each in (each for each in strings if each.text.pieces not in known):
-        versions = earlier.get((each.place, each.number), {})
-        gone = [text for text in versions if text.pieces not in present and text.is_prose]
-        found = recorded_versions([each.text, *gone], recorded.prompts()) if gone else []
-        # Text that was cut from a string may have moved, and then later sessions hold the longer version too.
-        if found and each.text not in found:
-            version = versions[found[0]]
-            if not recorded.hold(each.text) or recorded.are_older_than(version.replaced):
-                raise refusal("baseline_not_recorded", file=run.prompt_file, line=each.text.line, ref=version.ref)
-
-
-def _require_vouched_strings(run: Run, receipt: Receipt | None, recorded: Recorded) -> None:
-    """The next receipt takes over the strings that this one has not seen, and `check` would pass them."""
-    if run.edits is None or receipt is None or receipt.other_strings is None or not receipt.prompt_strings:
-        return
-    sent = [str(edit.after) for edit in [*run.edits, *run.applied_edits]]
-    for each in read_document(run.prompt_file, run.candidate).strings:
-        seen = each.holder in receipt.prompt_strings or each.mark in receipt.other_strings
-        if each.has_words and not (seen or any(str(each.text) in text for text in sent) or recorded.hold(each.text)):
-            raise refusal("string_not_vouched_for", file=run.prompt_file, line=each.text.line)
-
-
-def resolved_file(store: Store, run: Run, recorded: Recorded) -> Run:
-    if run.recorded_prompt:
-        return run
-    receipt = receipt_of(store, run)
-    run = with_applied_edits(store, with_edits(run, recorded, receipt), recorded)
-    _require_recorded_baseline(store, run, recorded)
-    _require_vouched_strings(run, receipt, recorded)
-    return run

@@ -19,10 +19,11 @@ from tracegrad_pipeline.sources import git
 from tracegrad_pipeline.store.folder import Store
 from tracegrad_pipeline.store.settings import Settings
 from tracegrad_pipeline.text import printable
-from tracegrad_pipeline.verify.proposal.file_edits import resolved_file, with_edits
+from tracegrad_pipeline.verify.proposal.file_edits import receipt_of, with_applied_edits, with_edits
 from tracegrad_pipeline.verify.proposal.recorded import Recorded, with_recorded_baseline
 from tracegrad_pipeline.verify.proposal.sessions import evaluators_for, frozen, select_newest
 from tracegrad_pipeline.verify.proposal.several_files import as_one_change, changed_prompt_files
+from tracegrad_pipeline.verify.proposal.unsent import require_all_is_sent
 from tracegrad_pipeline.verify.traces import Traces
 
 
@@ -83,6 +84,15 @@ class _Sessions:
     label: str
 
 
+def _resolved_file(store: Store, run: Run, recorded: Recorded) -> Run:
+    if run.recorded_prompt:
+        return run
+    receipt = receipt_of(store, run)
+    run = with_applied_edits(store, with_edits(run, recorded, receipt), recorded)
+    require_all_is_sent(store, run, receipt, recorded)
+    return run
+
+
 def _resolved(
     backend: VerificationBackend, store: Store, run: Run, options: Options, sessions: _Sessions, observer: Observer
 ) -> Run:
@@ -95,7 +105,7 @@ def _resolved(
         files = [with_recorded_baseline(store, run, recorded, sessions.label, observer)]
     else:
         files = [run]
-    return as_one_change(store, [resolved_file(store, each, recorded) for each in files], recorded, sessions.agent_id)
+    return as_one_change(store, [_resolved_file(store, each, recorded) for each in files], recorded, sessions.agent_id)
 
 
 def _most_tried(

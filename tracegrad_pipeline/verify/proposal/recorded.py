@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import datetime
 from functools import cache
 from itertools import islice
 
@@ -46,9 +45,9 @@ class Recorded:
     def hold(self, text: Text) -> bool:
         return any(map(finder(text).matched_weight, self.prompts()))
 
-    def are_older_than(self, moment: datetime) -> bool:
-        """Git keeps whole seconds."""
-        return all(each.created.replace(microsecond=0) <= moment for each in self.baselines())
+
+def sentences(text: str) -> list[str]:
+    return list(filter(None, map(str.strip, _SENTENCE_END.split(text))))
 
 
 def _same_layout(name: str, recorded: str, candidate: str) -> bool:
@@ -59,14 +58,17 @@ def _same_layout(name: str, recorded: str, candidate: str) -> bool:
     return False
 
 
-def _lost_end(recorded: str, candidate: str) -> tuple[str, str] | None:
-    """Code adds its own text before or after a file's."""
+def _lost_sentence(store: Store, run: Run, recorded: str, candidate: str) -> str | None:
+    """One that code may be adding to the file's text. It stands at an end, or the committed file lacks it too."""
     from rapidfuzz import fuzz  # Slow to import.
 
-    sentences = list(filter(None, map(str.strip, _SENTENCE_END.split(recorded))))
-    ends = {"start": sentences[0], "end": sentences[-1]} if sentences[1:] else {}
-    padded = candidate.ljust(max(map(len, ends.values()), default=0))
-    return next((each for each in ends.items() if fuzz.partial_ratio(each[1], padded) < _ALIKE_PERCENT), None)
+    def lacks(text: str, sentence: str) -> bool:
+        return sentence not in text and fuzz.partial_ratio(sentence, text.ljust(len(sentence))) < _ALIKE_PERCENT
+
+    found = sentences(recorded)
+    committed = [each.text for each in islice(git.earlier_versions(store.root / run.prompt_file, "HEAD"), 1)]
+    inner = (each for each in found[1:-1] for text in committed if lacks(text, each))
+    return next((each for each in [found[0], found[-1], *inner] if lacks(candidate, each)), None) if found[1:] else None
 
 
 def _recorded_version(store: Store, run: Run, prompt: str) -> git.Version | None:
@@ -119,13 +121,13 @@ def with_recorded_baseline(store: Store, run: Run, recorded: Recorded, label: st
     )
     sent = str(whole.own_edits[0].after)
     require_a_change(baseline, sent)
-    if not is_structured(run.prompt_file) and (lost := _lost_end(baseline, sent)):
+    if not is_structured(run.prompt_file) and (lost := _lost_sentence(store, run, baseline, sent)):
         version = _recorded_version(store, run, baseline)
         if version and version.text.strip() != baseline.strip():
             observer.notice(finding("baseline_from_git", file=run.name, ref=version.ref))
             require_a_change(version.text, run.candidate)
             return run.model_copy(update={"baseline": version.text, "base": version.ref})
         if not version and not _is_written_out_whole(store, baseline):
-            raise refusal("may_be_a_part", file=run.name, end=lost[0], quote=shorten(lost[1], 120))
+            raise refusal("may_be_a_part", file=run.name, quote=shorten(lost, 120))
     observer.notice(finding("recorded_baseline", count=count, total=len(recorded.baselines())))
     return whole
