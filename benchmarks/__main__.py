@@ -27,6 +27,7 @@ SECTIONS = {
     "pages": pages.measure,
     "shadow": shadow.measure,
     "noise": noise.scripted,
+    "confirming": noise.confirming,
     "harm": harm.rules,
     "harm-server": harm.server,
 }

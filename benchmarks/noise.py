@@ -3,13 +3,15 @@
 import asyncio
 import random
 import re
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 
 from benchmarks.measuring import show
+from testkit.cohort import confirmed
 from testkit.project import Project
 from testkit.scene import Scene
-from testkit.turns import Case, Turn
+from testkit.turns import BASELINE, CANDIDATE, Case, Turn
 
 SESSIONS, PLANTED, UNSTEADY, DRIFTED = 200, range(10), range(10, 40), range(40, 45)
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -53,8 +55,26 @@ def _show(settings, seeds):
         )
 
 
+def _confirmed_by_the_rules(seed):
+    """The same draws as a server would give, in a fraction of the time."""
+    agent, drawn = _seeded(seed), Counter()
+
+    def draw(n, side):
+        prompt = CANDIDATE if side == "candidate" else BASELINE
+        drawn[n, side] += 1
+        return agent(Case(f"question {n}", prompt, replay=side != "recording", nth=drawn[n, side] - 1)).answer[0]
+
+    cohort, passes = confirmed(SESSIONS, draw)
+    found = set(map(int, cohort.result.noise.steady_regressed_sessions))
+    return [(len(found & set(PLANTED)), len(found - set(PLANTED)), passes)]
+
+
+def confirming(_):
+    _show([["--confirm"]], [_confirmed_by_the_rules(seed) for seed in range(20)])
+
+
 def scripted(bench):
-    for settings, seeds in (([[], ["--confirm"]], 20), ([["--repeat", "3"], ["--repeat", "3", "--control"]], 3)):
+    for settings, seeds in (([[]], 20), ([["--repeat", "3"], ["--repeat", "3", "--control"]], 3)):
         _show(settings, [_tried(bench, seed, settings) for seed in range(seeds)])
 
 
