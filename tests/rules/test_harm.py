@@ -94,3 +94,16 @@ def test_the_providers_outage_is_no_crash(error, outage):
     assert (
         is_outage(crashed.model_copy(update={"result": crashed.result.model_copy(update={"error": error})})) == outage
     )
+
+
+@pytest.mark.parametrize(
+    ("error", "outage"),
+    [
+        ("Agent process exited with code -9.", False),
+        ("Task timed out after 600 seconds.", False),
+        ("Task timed out after 600 seconds. Retrying after RateLimitError", True),
+        ("Task stopped reporting after 3 attempts and was abandoned", True),
+    ],
+)
+def test_an_agent_that_dies_has_crashed_and_a_lost_worker_has_not(error, outage):
+    assert is_outage(replay("0", "r", "C", finished=False).model_copy(update={"error": error})) == outage
