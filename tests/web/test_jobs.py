@@ -17,8 +17,8 @@ from tests.web.serving import UNWELL, press, serving
 
 
 @pytest.fixture
-def agent(scene):
-    with HeldAgent(free=1) as held:
+def agent(request, scene):
+    with HeldAgent(free=getattr(request, "param", 1)) as held:
         yield held
 
 
@@ -38,6 +38,8 @@ def ran_once_each(worker):
     return list(worker.agent_runs.values()) == [1] * 6
 
 
+# With an answer to spare, the batch of one sample could end before the other's job is seen.
+@pytest.mark.parametrize("agent", [0], indirect=True)
 def test_overlapping_starts_share_a_batch_and_leave_the_server_free(project, scene, agent, worker):
     with serving(project) as site, ThreadPoolExecutor(50) as pool:
 
